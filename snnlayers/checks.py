@@ -1,0 +1,46 @@
+"""Checks of arguments. Each error names the argument, its value and what is allowed."""
+
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any, TypeVar
+
+Choice = TypeVar("Choice")
+
+
+def one_of(name: str, value: Choice, allowed: Collection[Any]) -> Choice:
+    if value not in list(allowed):
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, allowed))}; got {value!r}")
+    return value
+
+
+def positive(name: str, value: Any) -> float:
+    if not (_is_finite(value) and value > 0):
+        raise ValueError(f"{name} must be a finite number above 0; got {value!r}")
+    return float(value)
+
+
+def non_negative(name: str, value: Any) -> float:
+    if not (_is_finite(value) and value >= 0):
+        raise ValueError(f"{name} must be a finite number of at least 0; got {value!r}")
+    return float(value)
+
+
+def fraction(name: str, value: Any) -> float:
+    if not (_is_finite(value) and 0 <= value < 1):
+        raise ValueError(f"{name} must be at least 0 and below 1; got {value!r}")
+    return float(value)
+
+
+def count(name: str, value: Any, least: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}; got {value!r}")
+    return int(value)
+
+
+def optional_count(name: str, value: Any) -> int | None:
+    return None if value is None else count(name, value)
+
+
+def _is_finite(value: Any) -> bool:
+    return isinstance(value, Real) and math.isfinite(value)

@@ -1,0 +1,23 @@
+"""Keeping the padding of short samples out of results."""
+
+import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Bool
+
+from .types import Lengths, Signal
+
+
+def valid_steps(lengths: Array, n_steps: int) -> Bool[Array, "batch time 1"]:
+    return jnp.arange(n_steps)[None, :, None] < lengths[:, None, None]
+
+
+def mask_padding(x: Signal, lengths: Lengths, fill: float = 0) -> Signal:
+    """Replace whatever lies past each sample's length by `fill`."""
+    if lengths is None:
+        return x
+    return jnp.where(valid_steps(lengths, x.shape[1]), x, fill)
+
+
+def lengths_of(x: Signal, lengths: Lengths) -> Array:
+    """`lengths`, spelt out where it is None."""
+    return jnp.full(x.shape[0], x.shape[1], jnp.int32) if lengths is None else lengths

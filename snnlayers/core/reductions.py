@@ -1,0 +1,23 @@
+"""Reducing a sequence over time."""
+
+import jax
+import jax.numpy as jnp
+
+from .masking import lengths_of, mask_padding
+from .types import Frame, Lengths, Signal
+
+REDUCTIONS = ("softmax_sum", "mean", "sum", "max", "last")
+
+
+def reduce_steps(how: str, x: Signal, lengths: Lengths = None) -> Frame:
+    """Reduce each sample's valid steps. A sample with no steps gives zeros."""
+    counts = lengths_of(x, lengths)[:, None]
+    if how == "max":
+        return jnp.where(counts > 0, mask_padding(x, lengths, -jnp.inf).max(axis=1), 0)
+    if how == "last":
+        last = jnp.take_along_axis(x, jnp.maximum(counts - 1, 0)[:, :, None], axis=1)
+        return jnp.where(counts > 0, last[:, 0], 0)
+    if how == "softmax_sum":
+        x = jax.nn.softmax(mask_padding(x, lengths))
+    total = mask_padding(x, lengths).sum(axis=1)
+    return total / jnp.maximum(counts, 1).astype(total.dtype) if how == "mean" else total

@@ -1,0 +1,116 @@
+"""Delivery with a delay on every synapse."""
+
+from collections.abc import Iterator
+from functools import cache
+
+import numpy as np
+
+from ..core.delays import SLOPE_RADIUS, SLOPE_TAPS
+from . import offsets
+from .memory import Floats, Host, Ints, clear_padding, padded_empty, padded_zeros, round_up
+from .products import transpose
+from .simd import TILE
+from .threads import GROUP
+
+_TAPS = SLOPE_TAPS.astype(np.float32)
+_CACHED_FLOATS = 6000  # most of a first-level cache
+
+
+class DelayedDelivery:
+    """`core.delays.deliver` plus a bias, and its adjoints, for a group of samples."""
+
+    def __init__(self, weight: Floats, steps: Ints) -> None:
+        self.weight, self.steps = weight, steps
+        self.n_outputs, self.n_inputs = weight.shape
+        self.longest = int(steps.max())
+        self._looking_back = cache(lambda lanes: (self.longest - steps) * np.int32(lanes))
+        self._looking_ahead = cache(
+            lambda lanes: (weight.T.copy(), np.multiply(steps.T, np.int32(lanes), order="C"))
+        )
+
+    def forward(self, x: Host, lengths: Ints, bias: Floats, out: Floats) -> None:
+        n_past = x.shape[1] - out.shape[1]
+        for part, lanes, n_steps in _bundles(lengths):
+            sent = self._sent_trains(x[part], lengths[part], n_past)
+            arrived = padded_empty(self.n_outputs, n_steps * lanes)
+            arrived[:] = bias[:, None]
+            self._add(sent, self.weight, self._looking_back(lanes), lanes, n_steps, arrived)
+            _from_trains(arrived, out[part, :n_steps])
+
+    def new_sums(self) -> Floats:
+        return np.zeros((2, self.n_outputs, round_up(self.n_inputs, 4)), np.float32)
+
+    def backward(
+        self, x: Host, lengths: Ints, d_out: Floats, sums: Floats, dx: Floats | None
+    ) -> None:
+        """Add to `sums` and fill `dx`."""
+        n_past = x.shape[1] - d_out.shape[1]
+        for part, lanes, n_steps in _bundles(lengths):
+            size, lead = n_steps * lanes, n_past + SLOPE_RADIUS
+            d_valid = d_out[part, :n_steps, : self.n_outputs]
+            errors = _to_trains(d_valid, lengths[part], lead, self.longest + SLOPE_RADIUS)
+            slopes = padded_empty(self.n_outputs, size)
+            offsets.filter_trains(errors[:, n_past * lanes :], _TAPS, lanes, size, slopes)
+            slopes[:, size:] = 0
+            clear_padding(_by_sample(slopes, n_steps, lanes), lengths[part])
+            sent = self._sent_trains(x[part], lengths[part], n_past)
+            back = self._looking_back(lanes)
+            offsets.correlate(sent, back, errors[:, lead * lanes :], slopes, size, sums)
+            if dx is not None:
+                n_known = n_past + n_steps
+                d_sent = padded_zeros(self.n_inputs, n_known * lanes)
+                ahead = errors[:, SLOPE_RADIUS * lanes :]
+                self._add(ahead, *self._looking_ahead(lanes), lanes, n_known, d_sent)
+                _from_trains(d_sent, dx[part, :n_known])
+
+    def write_gradients(self, sums: Floats, d_weight: Floats, d_delay: Floats | None) -> None:
+        d_weight[:] = sums[0, :, : self.n_inputs]
+        if d_delay is not None:
+            np.multiply(sums[1, :, : self.n_inputs], self.weight, out=d_delay)
+
+    def _sent_trains(self, x: Host, lengths: Ints, n_past: int) -> Floats:
+        """Trains that begin `longest` steps before the first output."""
+        kept = min(n_past, self.longest)
+        reachable = x[:, n_past - kept : n_past + lengths.max()]
+        return _to_trains(reachable, lengths + kept, self.longest - kept, 0)
+
+    def _add(
+        self, trains: Floats, weight: Floats, offset: Ints, lanes: int, n_steps: int, out: Floats
+    ) -> None:
+        block = max(16, _CACHED_FLOATS // (self.longest * lanes + TILE))
+        offsets.add_at_offsets(trains, weight, offset, block, n_steps * lanes, out)
+
+
+def _bundles(lengths: Ints) -> Iterator[tuple[slice, int, int]]:
+    """The samples that share trains, their number and their steps: a full group, or one each."""
+    lanes = GROUP if len(lengths) == GROUP else 1
+    for first in range(0, len(lengths), lanes):
+        part = slice(first, first + lanes)
+        yield part, lanes, int(lengths[part].max())
+
+
+def _by_sample(trains: Floats, n_steps: int, lanes: int) -> Floats:
+    """A (sample, time, neuron) view of the start of `trains`."""
+    return trains[:, : n_steps * lanes].reshape(len(trains), n_steps, lanes).T
+
+
+def _to_trains(x: Host, lengths: Ints, before: int, after: int) -> Floats:
+    """Trains of the valid steps of `x`, with silent steps before and after."""
+    lanes, n_steps, width = x.shape
+    trains = padded_zeros(width, (before + n_steps + after) * lanes + TILE)
+    view = _by_sample(trains[:, before * lanes :], n_steps, lanes)
+    if lanes == 1:
+        transpose(x, view.transpose(0, 2, 1))
+    else:
+        transpose(x.transpose(1, 0, 2), view.transpose(1, 2, 0))
+    clear_padding(view, lengths)
+    return trains
+
+
+def _from_trains(trains: Floats, out: Floats) -> None:
+    lanes, n_steps, _ = out.shape
+    view = _by_sample(trains, n_steps, lanes)
+    if lanes == 1:
+        transpose(view.transpose(0, 2, 1), out)
+    else:
+        transpose(view.transpose(1, 2, 0), out.transpose(1, 0, 2))

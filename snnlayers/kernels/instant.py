@@ -1,0 +1,90 @@
+"""Delivery without delays: by events where spikes are sparse, else as a dense product."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from . import products
+from .memory import Floats, Host, Ints, padded_copy, padded_zeros
+
+_DENSEST_EVENTS = 0.3  # above this share of non-zero inputs, the dense product is faster
+_BLOCK_ROWS = 1024
+
+
+class InstantDelivery:
+    """`out = x @ weight.T + bias` and its adjoints, for the valid steps of a group of samples."""
+
+    def __init__(self, weight: Floats) -> None:
+        self.weight = weight
+        self.n_outputs, self.n_inputs = weight.shape
+
+    @cached_property
+    def by_input(self) -> Floats:
+        table = padded_zeros(self.n_inputs, self.n_outputs)
+        products.transpose(self.weight[None], table[None])
+        return table
+
+    @cached_property
+    def by_output(self) -> Floats:
+        return padded_copy(self.weight)
+
+    def forward(self, x: Host, lengths: Ints, bias: Floats, out: Floats) -> None:
+        for rows, out_rows in _valid_rows(lengths, x, out):
+            base = np.broadcast_to(bias, out_rows.shape)
+            if events := _find_events(rows):
+                products.add_event_rows(*events, self.by_input, base, out_rows)
+            else:
+                products.add_product(np.asarray(rows, np.float32), self.by_input, base, out_rows)
+
+    def new_sums(self) -> Floats:
+        return padded_zeros(self.n_inputs, self.n_outputs)
+
+    def backward(
+        self, x: Host, lengths: Ints, d_out: Floats, sums: Floats, dx: Floats | None
+    ) -> None:
+        """Add to `sums` and fill `dx`. `d_out` has padded rows."""
+        total = sums[:, : self.n_outputs]
+        for rows, d_rows in _valid_rows(lengths, x, d_out):
+            if events := _find_events(rows):
+                by_column = _transpose_events(*events, self.n_inputs)
+                products.add_event_rows(*by_column, d_rows, total, total)
+            else:
+                products.add_product(np.asarray(rows, np.float32).T, d_rows, total, total)
+        if dx is not None:
+            for d_rows, dx_rows in _valid_rows(lengths, d_out, dx):
+                base = np.broadcast_to(np.zeros(self.n_inputs, np.float32), dx_rows.shape)
+                products.add_product(d_rows[:, : self.n_outputs], self.by_output, base, dx_rows)
+
+    def write_gradients(self, sums: Floats, d_weight: Floats, d_delay: Floats | None) -> None:
+        products.transpose(sums[None, :, : self.n_outputs], d_weight[None])
+
+
+def _valid_rows(lengths: Ints, *signals: Host) -> Iterator[tuple[Host, ...]]:
+    """Matching blocks of the signals' valid steps, as matrices."""
+    if lengths.min() == signals[0].shape[1]:
+        runs = [[signal.reshape(-1, signal.shape[-1]) for signal in signals]]
+    else:
+        runs = [[signal[i, :length] for signal in signals] for i, length in enumerate(lengths)]
+    for run in runs:
+        for top in range(0, len(run[0]), _BLOCK_ROWS):
+            yield tuple(matrix[top : top + _BLOCK_ROWS] for matrix in run)
+
+
+def _find_events(rows: Host) -> tuple[Ints, Ints, Floats] | None:
+    room = int(_DENSEST_EVENTS * rows.size) + rows.shape[1]
+    events = np.empty(len(rows) + 1, np.int32), np.empty(room, np.int32), np.empty(room, np.float32)
+    return events if products.find_events(rows, *events) else None
+
+
+def _transpose_events(
+    starts: Ints, columns: Ints, values: Floats, n_columns: int
+) -> tuple[Ints, Ints, Floats]:
+    count = starts[-1]
+    events = (
+        np.zeros(n_columns + 2, np.int32),
+        np.empty(count, np.int32),
+        np.empty(count, np.float32),
+    )
+    products.transpose_events(starts, columns, values, *events)
+    return events

@@ -1,0 +1,111 @@
+"""The loops over time, forward and backward, for any neuron from `elementwise`."""
+
+from numba import types
+
+from .compiling import kernel, reads, writes
+from .elementwise import call_rows
+from .memory import Floats, Ints
+from .products import add_event_rows, add_product, find_events
+from .simd import TILE, address, load_clipped, multiply_add, store, zeros
+
+_FUNCTION, _LENGTHS = types.intp, reads(1, types.int32)
+_EVENTS = (writes(1, types.int32), writes(1, types.int32), writes(1))
+
+
+@kernel((_FUNCTION, reads(2), writes(3), reads(3), _LENGTHS, writes(3)))
+def run(
+    step: int, coefficients: Floats, state: Floats, current: Floats, lengths: Ints, y: Floats
+) -> None:
+    """Advance `state` (sample, variable, neuron) through each sample's valid steps."""
+    width, stride, fixed = y.shape[2], coefficients.shape[1], address(coefficients, (0, 0))
+    for i in range(len(lengths)):
+        now = address(state, (i, 0, 0))
+        for t in range(lengths[i]):
+            rows = fixed, now, address(current, (i, t, 0)), address(y, (i, t, 0)), now
+            call_rows(step, width, stride, rows)
+
+
+@kernel(
+    (_FUNCTION, reads(2), writes(3), writes(3), _LENGTHS, writes(3), reads(2), reads(2), *_EVENTS)
+)
+def run_with_feedback(
+    step: int,
+    coefficients: Floats,
+    state: Floats,
+    current: Floats,
+    lengths: Ints,
+    y: Floats,
+    table: Floats,
+    earlier: Floats,
+    starts: Ints,
+    senders: Ints,
+    values: Floats,
+) -> None:
+    """Like `run`, adding to `current` the outputs of the step before, weighed by `table`."""
+    width, stride, fixed = y.shape[2], coefficients.shape[1], address(coefficients, (0, 0))
+    for i in range(len(lengths)):
+        now = address(state, (i, 0, 0))
+        for t in range(lengths[i]):
+            find_events(y[i, t - 1 : t] if t else earlier[i : i + 1], starts, senders, values)
+            drive = current[i, t : t + 1]
+            add_event_rows(starts, senders, values, table, drive, drive)
+            rows = fixed, now, address(current, (i, t, 0)), address(y, (i, t, 0)), now
+            call_rows(step, width, stride, rows)
+
+
+@kernel(
+    (
+        *(_FUNCTION, _FUNCTION, reads(2), writes(4), reads(3), _LENGTHS, writes(3), reads(3)),
+        *(writes(3), writes(2), writes(3), reads(2), writes(2), writes(2)),
+    )
+)
+def run_backward(
+    step: int,
+    adjoint: int,
+    coefficients: Floats,
+    trace: Floats,
+    current: Floats,
+    lengths: Ints,
+    y: Floats,
+    dy: Floats,
+    d_state: Floats,
+    sums: Floats,
+    d_current: Floats,
+    table: Floats,
+    returning: Floats,
+    d_spikes: Floats,
+) -> None:
+    """Replay the samples from `trace[:, 0]` into `trace` and `y`, then go back through time.
+
+    Replaying costs less than keeping every state variable in memory. With feedback, `table` holds
+    its weights, `returning` the gradient that it brings to the latest outputs, and `d_spikes` is
+    room to work in.
+    """
+    width, stride, fixed = dy.shape[2], coefficients.shape[1], address(coefficients, (0, 0))
+    gathered, has_feedback = address(sums, (0, 0)), len(table) > 0
+    longest = 0
+    for i in range(len(lengths)):
+        longest = max(longest, lengths[i])
+        for t in range(lengths[i]):
+            before, after = address(trace, (i, t, 0, 0)), address(trace, (i, t + 1, 0, 0))
+            rows = fixed, before, address(current, (i, t, 0)), address(y, (i, t, 0)), after
+            call_rows(step, width, stride, rows)
+
+    for t in range(longest - 1, -1, -1):
+        for i in range(len(lengths)):
+            if t >= lengths[i]:
+                continue
+            error = address(dy, (i, t, 0))
+            if has_feedback:
+                for first in range(0, width, TILE):
+                    own = load_clipped(dy, (i, t, first), TILE)
+                    fed_back = load_clipped(returning, (i, first), TILE)
+                    store(d_spikes, (i, first), multiply_add(types.float32(1), own, fed_back))
+                    store(returning, (i, first), zeros(TILE))
+                error = address(d_spikes, (i, 0))
+            before, drive = address(trace, (i, t, 0, 0)), address(current, (i, t, 0))
+            later, d_drive = address(d_state, (i, 0, 0)), address(d_current, (i, t, 0))
+            groups = fixed, before, drive, error, later, gathered, d_drive, later, gathered
+            call_rows(adjoint, width, stride, groups)
+        if has_feedback:
+            add_product(d_current[:, t, :width], table, returning, returning)

@@ -1,0 +1,113 @@
+"""A population of neurons, with its feedback, on a group of samples."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from ..core.neurons import Dynamics
+from . import loops, tracing
+from .elementwise import can_compile, compile_rows
+from .instant import InstantDelivery
+from .memory import Floats, Ints, clear_padding, padded_copy, padded_empty, padded_zeros
+
+_NO_ROWS = np.zeros((0, 1), np.float32)
+
+
+@dataclass(frozen=True)
+class NeuronKernel:
+    """A neuron's step, with the names of its coefficients and the number of its variables."""
+
+    neuron: Dynamics
+    names: tuple[str, ...]
+    n_variables: int
+
+    def translates(self) -> bool:
+        """Whether there is a kernel for every operation of the step and of its adjoint."""
+        try:
+            fields = self.neuron, self.names, self.n_variables
+            listings = tracing.trace_step(*fields), tracing.trace_adjoint(*fields, self.names)
+        except tracing.UntranslatableError:
+            return False
+        return all(map(can_compile, listings))
+
+    @cache  # noqa: B019 (compiled code is never freed anyway)
+    def step(self) -> int:
+        return compile_rows(tracing.trace_step(self.neuron, self.names, self.n_variables)).address
+
+    @cache  # noqa: B019
+    def adjoint(self, learned: tuple[str, ...]) -> int:
+        listing = tracing.trace_adjoint(self.neuron, self.names, self.n_variables, learned)
+        return compile_rows(listing).address
+
+
+class Population:
+    """`state` is (sample, variable, neuron), and `spikes` the outputs of the step before."""
+
+    def __init__(self, kernel: NeuronKernel, coefficients: Floats, feedback: Floats | None) -> None:
+        self.kernel = kernel
+        self.width = coefficients.shape[1]
+        self.coefficients = padded_copy(coefficients)
+        self.feedback = None if feedback is None else InstantDelivery(feedback)
+
+    def forward(
+        self, state: Floats, spikes: Floats | None, current: Floats, lengths: Ints, y: Floats
+    ) -> Floats:
+        """Fill `y`, add any feedback to `current`, and return the final state."""
+        state = padded_copy(state)
+        common = self.kernel.step(), self.coefficients, state, current, lengths, y
+        if self.feedback is None:
+            loops.run(*common)
+        else:
+            events = (np.empty(self.width + 1, kind) for kind in (np.int32, np.int32, np.float32))
+            loops.run_with_feedback(*common, self.feedback.by_input, spikes, *events)
+        return state[..., : self.width]
+
+    def backward(
+        self,
+        learned: tuple[str, ...],
+        state: Floats,
+        spikes: Floats | None,
+        current: Floats,
+        lengths: Ints,
+        dy: Floats,
+        d_state: Floats,
+        d_spikes: Floats | None,
+        sums: dict[str, Floats],
+    ) -> Floats:
+        """Return the gradient of `current`, with padded rows, and add to `sums`.
+
+        `d_state` is taken from the end of the run back to its start, and `d_spikes` is filled.
+        """
+        n_samples, n_steps, width = current.shape
+        d_current, d_variables = padded_empty(*current.shape), padded_copy(d_state)
+        clear_padding(d_current, lengths)
+        if d_spikes is not None:
+            d_spikes.fill(0)
+        # Without feedback, one sample at a time keeps its replay in cache.
+        together = 1 if self.feedback is None else n_samples
+        trace = padded_empty(together, n_steps + 1, *state.shape[1:])
+        sent = np.empty((together, n_steps + 1, width), np.float32)
+        for first in range(0, n_samples, together):
+            part = slice(first, first + together)
+            trace[:, 0, :, :width], trace[:, 0, :, width:] = state[part], 0
+            loops.run_backward(
+                *(self.kernel.step(), self.kernel.adjoint(learned), self.coefficients, trace),
+                *(current[part], lengths[part], sent[:, 1:], dy[part], d_variables[part]),
+                *(sums["coefficients"], d_current[part]),
+                _NO_ROWS if self.feedback is None else self.feedback.by_output,
+                *(
+                    (_NO_ROWS, _NO_ROWS)
+                    if d_spikes is None
+                    else (d_spikes, np.empty_like(d_spikes))
+                ),
+            )
+        if self.feedback is not None:
+            sent[:, 0] = spikes
+            self.feedback.backward(sent[:, :-1], lengths, d_current, sums["W_rec"], None)
+        d_state[:] = d_variables[..., :width]
+        return d_current
+
+    def new_sums(self) -> dict[str, Floats]:
+        sums = {"coefficients": padded_zeros(len(self.coefficients), self.width)}
+        return sums if self.feedback is None else sums | {"W_rec": self.feedback.new_sums()}

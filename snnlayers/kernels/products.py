@@ -1,0 +1,114 @@
+"""Matrix products, by events and dense. A `table` is a matrix with padded rows.
+
+Both kinds add their terms in the same order, so the choice between them changes no bit.
+"""
+
+from numba import types
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from .compiling import kernel, reads, writes
+from .memory import Floats, Host, Ints
+from .simd import LANES, SQUARE, TILE, item, load, load_clipped, multiply_add, nonzero_bits, store
+from .simd import transpose_square
+
+_PANEL = 2 * LANES
+_DEPTH = 256  # a panel this deep stays in the first-level cache
+_HEIGHT = 128
+
+_EVENTS_IN = (reads(1, types.int32), reads(1, types.int32), reads(1))
+_EVENTS_OUT = (writes(1, types.int32), writes(1, types.int32), writes(1))
+_SPIKE_TYPES = (types.float32, types.uint8)
+
+
+@kernel(*((reads(2, dtype), *_EVENTS_OUT) for dtype in _SPIKE_TYPES))
+def find_events(x: Host, starts: Ints, columns: Ints, values: Floats) -> bool:
+    """List the non-zero entries of `x` row by row. False if there is no room for them all."""
+    count = 0
+    for row in range(x.shape[0]):
+        starts[row] = count
+        if count + x.shape[1] > columns.size:
+            return False
+        for first in range(0, x.shape[1], 64):
+            bits = nonzero_bits(x, (row, first))
+            while bits:
+                column = first + trailing_zeros(bits)
+                columns[count] = column
+                values[count] = item(x, (row, column))
+                count += 1
+                bits &= bits - 1
+    starts[x.shape[0]] = count
+    return True
+
+
+@kernel((*_EVENTS_IN, *_EVENTS_OUT))
+def transpose_events(
+    starts: Ints, columns: Ints, values: Floats, new_starts: Ints, rows: Ints, new_values: Floats
+) -> None:
+    """List the same events column by column. `new_starts` is zeros, two more than the columns."""
+    for event in range(starts[starts.size - 1]):
+        new_starts[item(columns, (event,)) + 2] += 1
+    for column in range(2, new_starts.size):
+        new_starts[column] += new_starts[column - 1]
+    for row in range(starts.size - 1):
+        for event in range(starts[row], starts[row + 1]):
+            slot = item(columns, (event,)) + 1
+            place = item(new_starts, (slot,))
+            new_starts[slot] = place + 1
+            rows[place] = row
+            new_values[place] = item(values, (event,))
+
+
+@kernel((*_EVENTS_IN, reads(2), reads(2), writes(2)))
+def add_event_rows(
+    starts: Ints, columns: Ints, values: Floats, table: Floats, base: Floats, out: Floats
+) -> None:
+    """`out = base + events @ table`, touching only the rows of `table` that have an event."""
+    for first in range(0, out.shape[1], TILE):
+        for row in range(out.shape[0]):
+            total = load_clipped(base, (row, first), TILE)
+            for event in range(item(starts, (row,)), item(starts, (row + 1,))):
+                weights = load(table, (item(columns, (event,)), first), TILE)
+                total = multiply_add(item(values, (event,)), weights, total)
+            store(out, (row, first), total)
+
+
+@kernel((reads(2), reads(2), reads(2), writes(2)))
+def add_product(x: Floats, table: Floats, base: Floats, out: Floats) -> None:
+    """`out = base + x @ table`, four rows at a time. `x` may have any strides."""
+    last = out.shape[0] - 1
+    for top in range(0, out.shape[0], _HEIGHT):
+        for shallow in range(0, x.shape[1], _DEPTH):
+            so_far = out if shallow else base
+            for first in range(0, out.shape[1], _PANEL):
+                for a in range(top, min(top + _HEIGHT, last + 1), 4):
+                    # At the end, the last row is simply computed more than once.
+                    b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
+                    sum_a = load_clipped(so_far, (a, first), _PANEL)
+                    sum_b = load_clipped(so_far, (b, first), _PANEL)
+                    sum_c = load_clipped(so_far, (c, first), _PANEL)
+                    sum_d = load_clipped(so_far, (d, first), _PANEL)
+                    for k in range(shallow, min(shallow + _DEPTH, x.shape[1])):
+                        weights = load(table, (k, first), _PANEL)
+                        sum_a = multiply_add(item(x, (a, k)), weights, sum_a)
+                        sum_b = multiply_add(item(x, (b, k)), weights, sum_b)
+                        sum_c = multiply_add(item(x, (c, k)), weights, sum_c)
+                        sum_d = multiply_add(item(x, (d, k)), weights, sum_d)
+                    store(out, (a, first), sum_a)
+                    store(out, (b, first), sum_b)
+                    store(out, (c, first), sum_c)
+                    store(out, (d, first), sum_d)
+
+
+@kernel(*((reads(3, dtype), writes(3)) for dtype in _SPIKE_TYPES))
+def transpose(source: Host, target: Floats) -> None:
+    """`target[g, c, r] = source[g, r, c]`."""
+    n_groups, n_rows, n_columns = source.shape
+    for group in range(n_groups):
+        for top in range(0, n_rows, SQUARE):
+            for left in range(0, n_columns, SQUARE):
+                if top + SQUARE <= n_rows and left + SQUARE <= n_columns:
+                    transpose_square(source, (group, top, left), target, (group, left, top))
+                    continue
+                for row in range(top, min(top + SQUARE, n_rows)):
+                    for column in range(left, min(left + SQUARE, n_columns)):
+                        target[group, column, row] = item(source, (group, row, column))

@@ -1,0 +1,34 @@
+import os
+from pathlib import Path
+
+os.environ.setdefault("NUMBA_BOUNDSCHECK", "1")  # read when Numba is first imported
+
+import jax
+import pytest
+from hypothesis import settings
+from thinc.api import fix_random_seed
+
+from snnlayers.kernels import use_backend
+
+jax.config.update("jax_numpy_rank_promotion", "raise")
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _seed():
+    fix_random_seed(0)
+
+
+@pytest.fixture(params=["core", "kernels"])
+def backend(request):
+    with use_backend(request.param):
+        yield request.param
+
+
+@pytest.fixture(scope="session")
+def material():
+    """The folder that holds data/ and reference/."""
+    if not os.environ.get("SNNLAYERS_DATA"):
+        pytest.skip("needs real data: set SNNLAYERS_DATA to the folder that holds data/")
+    return Path(os.environ["SNNLAYERS_DATA"])
