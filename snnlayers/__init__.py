@@ -1,0 +1,51 @@
+"""Spiking neurons and delayed synapses as Thinc layers, computed by JAX."""
+
+from . import core, data
+from .bridge.values import get_value, set_dt, set_value
+from .bridge.wrapper import JaxWrapper
+from .core.surrogates import Arctan, Sigmoid, SuperSpike, Triangle
+from .kernels import use_backend
+from .layers.delayed_synapse import DelayedSynapse
+from .layers.li import LI
+from .layers.lif import LIF
+from .layers.readout import Readout
+from .layers.reduce_time import reduce_time
+from .layers.repeat import Repeat
+from .layers.spiking_layer import SpikingLayer
+from .layers.with_time import with_time
+from .timing.benchmark import benchmark
+from .timing.log import log_timings
+from .timing.operators import operators
+from .training.evaluate import evaluate
+from .training.fit import History, fit
+from .training.saving import load, save
+
+__all__ = [
+    "LI",
+    "LIF",
+    "Arctan",
+    "DelayedSynapse",
+    "History",
+    "JaxWrapper",
+    "Readout",
+    "Repeat",
+    "Sigmoid",
+    "SpikingLayer",
+    "SuperSpike",
+    "Triangle",
+    "benchmark",
+    "core",
+    "data",
+    "evaluate",
+    "fit",
+    "get_value",
+    "load",
+    "log_timings",
+    "operators",
+    "reduce_time",
+    "save",
+    "set_dt",
+    "set_value",
+    "use_backend",
+    "with_time",
+]

@@ -1,0 +1,1 @@
+"""Thinc on one side, JAX on the other."""

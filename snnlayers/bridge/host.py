@@ -1,0 +1,53 @@
+"""Arrays on their way between NumPy, where Thinc keeps them, and JAX."""
+
+import mmap
+from typing import Any, TypeAlias
+
+import jax
+import numpy as np
+from numpy.typing import NDArray
+
+Host: TypeAlias = NDArray[Any]
+
+_LARGE = 1 << 17  # bytes; below this, copying or clearing costs less than avoiding it
+
+
+def as_numbers(values: Any, name: str = "the input") -> Host:
+    array = np.asarray(values)
+    if array.dtype.kind not in "biuf" and array.dtype != jax.dtypes.bfloat16:
+        raise TypeError(f"{name} must hold bools, integers or floats; got dtype {array.dtype}")
+    return array
+
+
+def is_discrete(array: Host) -> bool:
+    """Bools and integers have no gradient."""
+    return array.dtype.kind in "biu"
+
+
+def compact(array: Host) -> Host:
+    """Bools and bytes as bytes, which are a quarter of the traffic; all else as float32."""
+    return array.astype(np.uint8 if array.dtype in (bool, np.uint8) else np.float32, copy=False)
+
+
+def to_host(result: jax.Array) -> Host:
+    """Wait for a jitted call's result and return it as a writable float32 array."""
+    view = np.asarray(result)
+    if view.dtype == np.float32 and view.nbytes >= _LARGE and view.flags.c_contiguous:
+        return np.asarray(_Adopted(view))
+    return np.array(view, np.float32, order="C")
+
+
+class _Adopted:
+    """Writable access to a result's buffer. XLA gives each result its own, and JAX drops it."""
+
+    def __init__(self, view: Host) -> None:
+        self.owner = view
+        self.__array_interface__ = view.__array_interface__ | {"data": (view.ctypes.data, False)}
+
+
+def free_zeros(shape: tuple[int, ...]) -> Host:
+    """Float32 zeros that take neither time nor memory until they are touched."""
+    n_bytes = 4 * int(np.prod(shape))
+    if n_bytes < _LARGE:
+        return np.zeros(shape, np.float32)
+    return np.frombuffer(mmap.mmap(-1, n_bytes, access=mmap.ACCESS_COPY), np.float32).reshape(shape)

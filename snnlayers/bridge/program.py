@@ -1,0 +1,42 @@
+"""The one inner interface of the temporal layers."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar
+
+from jax import Array
+
+from ..core.types import Lengths, Params, State
+from .quantities import Quantity
+
+
+@dataclass(frozen=True, kw_only=True)
+class Program:
+    """A layer's settings and its pure computation. Equal programs share their compiled code."""
+
+    ranks: ClassVar[tuple[int, ...]] = (3,)
+    """The ranks of input that the layer takes."""
+
+    def describe_quantities(self) -> dict[str, Quantity]:
+        """What `params` holds, by name."""
+        return {}
+
+    def init_state(self, params: Params, x: Array) -> State:
+        """The state at rest, for the batch `x`."""
+        return {}
+
+    def apply(
+        self, params: Params, state: State, x: Array, lengths: Lengths, key: Array | None
+    ) -> tuple[Array, State]:
+        """The output and the state after it. `key` is random in training and None in prediction.
+
+        New values for the layer's `Statistic`s are returned in `state["statistics"]`.
+        """
+        raise NotImplementedError
+
+    @cached_property
+    def quantities(self) -> dict[str, Quantity]:
+        return self.describe_quantities()
+
+    def __deepcopy__(self, memo: Any) -> "Program":
+        return self

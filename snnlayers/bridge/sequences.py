@@ -1,0 +1,106 @@
+"""Thinc's containers for sequences, to and from one (batch, time, features) array."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from thinc.types import Padded, Ragged
+
+from .host import Host, as_numbers
+
+_EXACT_LENGTHS = 3
+_SHORTEST_BUCKET = 16
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Samples in the caller's order, and the way back to the container that they came in."""
+
+    data: Host
+    lengths: Host | None
+    repack: Callable[[Host], Any]
+
+    def valid_rows(self, data: Host) -> Host:
+        """The valid steps of an array laid out like this batch, as a matrix."""
+        if self.lengths is None:
+            return data.reshape(int(np.prod(data.shape[:-1])), data.shape[-1])
+        return data[_valid(self.lengths, data.shape[1])]
+
+    def from_rows(self, rows: Host) -> Host:
+        """The inverse of `valid_rows`."""
+        if self.lengths is None:
+            return rows.reshape(*self.data.shape[:-1], rows.shape[-1])
+        return _spread(rows, self.lengths, self.data.shape[1])
+
+
+def unpack(X: Any) -> Batch:
+    """Read an array, a list of (time, features) arrays, a `Ragged` or a `Padded`."""
+    if isinstance(X, Padded):
+        order = np.asarray(X.indices)
+        places = np.argsort(order)
+        return Batch(
+            as_numbers(X.data).swapaxes(0, 1)[places],
+            np.asarray(X.lengths, np.int32)[places],
+            lambda y: Padded(y[order].swapaxes(0, 1).copy(), X.size_at_t, X.lengths, X.indices),  # type: ignore[arg-type]
+        )
+    if isinstance(X, Ragged):
+        rows, lengths = as_numbers(X.data), np.asarray(X.lengths, np.int32)
+        if lengths.sum() != len(rows) or (lengths < 0).any():
+            raise ValueError(f"the lengths of a Ragged must add up to its {len(rows)} rows")
+        return Batch(
+            _spread(rows, lengths),
+            lengths,
+            lambda y: Ragged(y[_valid(lengths, y.shape[1])], X.lengths),  # type: ignore[arg-type]
+        )
+    if isinstance(X, list | tuple):
+        samples = [as_numbers(sample) for sample in X]
+        if {sample.ndim for sample in samples} != {2} or len({s.shape[1] for s in samples}) > 1:
+            shapes = sorted({sample.shape for sample in samples})[:5]
+            raise ValueError(
+                f"a list must hold (time, features) arrays of one width; got shapes {shapes}"
+            )
+        lengths = np.array([len(sample) for sample in samples], np.int32)
+        return Batch(
+            _spread(np.concatenate(samples), lengths),
+            lengths,
+            lambda y: [sample[:length] for sample, length in zip(y, lengths, strict=True)],
+        )
+    return Batch(as_numbers(X), None, lambda y: y)
+
+
+class Buckets:
+    """Chooses the number of steps to run, so that many lengths need few compilations.
+
+    The first few lengths that a layer meets run as they are, which leaves data of one length
+    unpadded. Later ones are padded to a power of two.
+    """
+
+    def __init__(self) -> None:
+        self._exact: set[int] = set()
+
+    def steps_for(self, batch: Batch) -> int:
+        n_steps = batch.data.shape[1]
+        if n_steps and batch.lengths is None and len(self._exact) < _EXACT_LENGTHS:
+            self._exact.add(n_steps)
+        if n_steps == 1 or n_steps in self._exact:
+            return n_steps
+        return max(_SHORTEST_BUCKET, 1 << (n_steps - 1).bit_length())
+
+
+def resize_time(data: Host, n_steps: int) -> Host:
+    """Cut a sequence to `n_steps`, or pad it with zeros."""
+    if data.shape[1] >= n_steps:
+        return np.ascontiguousarray(data[:, :n_steps])
+    return np.pad(data, ((0, 0), (0, n_steps - data.shape[1]), (0, 0)))
+
+
+def _valid(lengths: Host, n_steps: int) -> Host:
+    return np.arange(n_steps) < lengths[:, None]
+
+
+def _spread(rows: Host, lengths: Host, n_steps: int | None = None) -> Host:
+    n_steps = lengths.max(initial=0) if n_steps is None else n_steps
+    data = np.zeros((len(lengths), n_steps, rows.shape[1]), rows.dtype)
+    data[_valid(lengths, n_steps)] = rows
+    return data

@@ -1,0 +1,124 @@
+"""Running a `Program` as a Thinc layer."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from thinc.api import Model
+
+from .. import checks
+from .compiled import Arrays, Compiled, check_gradient
+from .host import Host, compact, free_zeros, is_discrete
+from .program import Program
+from .quantities import Statistic
+from .sequences import Batch, Buckets, resize_time, unpack
+from .values import read_values, set_value
+
+_SHAPES = {2: "(batch, features)", 3: "(batch, time, features)"}
+
+
+def temporal_layer(
+    factory: str,
+    program: Program,
+    *,
+    init: Callable[..., None] | None = None,
+    dims: dict[str, int | None] | None = None,
+    fixed: dict[str, Any] | None = None,
+) -> Model:
+    """The layer for `program`. `fixed` gives fixed values, and the first ones of learned settings."""
+    quantities = program.quantities
+    model: Model = Model(
+        factory,
+        forward,
+        init=init,
+        dims={name: checks.optional_count(name, size) for name, size in (dims or {}).items()},
+        params={part: None for name, kind in quantities.items() for part in kind.param_names(name)},
+        attrs={
+            "factory": f"snnlayers.{factory}.v1",
+            "program": program,
+            "fixed": {},
+            "buckets": Buckets(),
+        },
+    )
+    for name, value in (fixed or {}).items():
+        set_value(model, name, value)
+    return model
+
+
+def forward(model: Model, X: Any, is_train: bool) -> tuple[Any, Callable]:
+    program: Program = model.attrs["program"]
+    batch = read_input(model, X)
+    x, lengths = compact(batch.data), batch.lengths
+    if x.ndim == 3 and (n_steps := model.attrs["buckets"].steps_for(batch)) != x.shape[1]:
+        lengths = np.full(len(x), x.shape[1], np.int32) if lengths is None else lengths
+        x = resize_time(x, n_steps)
+
+    trained, fixed = _split(program, read_values(model, x.shape[-1]))
+    key = _draw_key(model, fixed) if is_train else None
+    y, statistics, backward = _compile(program)(
+        trained, x, (fixed, lengths, key), is_train=is_train, needs_dx=not is_discrete(batch.data)
+    )
+    for name, value in statistics.items():
+        model.set_param(name, np.array(value))  # type: ignore[arg-type]
+
+    keeps_time = x.ndim == y.ndim == 3
+    if keeps_time:
+        y = resize_time(y, batch.data.shape[1])
+    shape = y.shape
+
+    def backprop(dY: Any) -> Any:
+        dy = check_gradient(model.name, unpack(dY).data, shape)
+        gradients, dx = backward(resize_time(dy, x.shape[1]) if keeps_time else dy)
+        for name, gradient in gradients.items():
+            program.quantities[name].add_gradient(model, name, gradient)
+        if dx is None:
+            return batch.repack(free_zeros(batch.data.shape))
+        return batch.repack(resize_time(dx, batch.data.shape[1]) if dx.ndim == 3 else dx)
+
+    return batch.repack(y) if keeps_time else y, backprop
+
+
+def read_input(model: Model, X: Any) -> Batch:
+    """Unpack `X`, and check its rank and its width."""
+    batch = unpack(X)
+    shape, ranks = batch.data.shape, model.attrs["program"].ranks
+    if len(shape) not in ranks:
+        allowed = " or ".join(_SHAPES[rank] for rank in ranks)
+        raise ValueError(f"{model.name}: the input must be {allowed}; got shape {shape}")
+    if model.has_dim("nI") and shape[-1] != model.get_dim("nI"):
+        raise ValueError(
+            f"{model.name}: the input must have nI={model.get_dim('nI')} features; "
+            f"got {shape[-1]}, in shape {shape}"
+        )
+    return batch
+
+
+def _split(program: Program, values: Arrays) -> tuple[Arrays, Arrays]:
+    """The values that get a gradient, and the others."""
+    trained = {
+        name: values.pop(name)
+        for name, kind in program.quantities.items()
+        if kind.learned and not isinstance(kind, Statistic)
+    }
+    return trained, values
+
+
+def _draw_key(model: Model, fixed: Arrays) -> Host:
+    """Add any dropout rate to `fixed`. NumPy's generator is what `fix_random_seed` seeds."""
+    if not model.attrs.get("dropout_rate"):
+        return np.zeros(2, np.uint32)
+    rate = checks.fraction("dropout_rate", model.attrs["dropout_rate"])
+    fixed["dropout_rate"] = np.asarray(rate, np.float32)
+    return np.random.randint(2**32, size=2, dtype=np.uint32)
+
+
+@lru_cache(maxsize=256)
+def _compile(program: Program) -> Compiled:
+    def run(trained: Any, x: Any, rest: Any) -> tuple[Any, Any]:
+        fixed, lengths, key = rest
+        params = trained | fixed
+        y, state = program.apply(params, program.init_state(params, x), x, lengths, key)
+        return y, state.get("statistics", {})
+
+    return Compiled(run)

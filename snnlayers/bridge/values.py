@@ -1,0 +1,104 @@
+"""Reading and writing a layer's numbers in the user's units."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from thinc.api import Model
+
+from .. import checks
+from .host import Host
+from .quantities import Duration, Quantity, Scale
+
+
+def get_value(layer: Model, name: str) -> Host:
+    """A copy of `W`, `b`, `delay`, `tau_mem` or the like, exactly as the forward pass uses it."""
+    kind = _quantity(layer, name)
+    if not _is_set(layer, name, kind):
+        if name not in layer.attrs["fixed"]:
+            raise _uninitialized(layer, name)
+        kind = replace(kind, learned=False)
+    return np.array(_read(layer, name, kind), np.float32)
+
+
+def set_value(layer: Model, name: str, value: Any) -> None:
+    """Set `W`, `b`, `delay`, `tau_mem` or the like. A scalar stands for every element."""
+    kind = _quantity(layer, name)
+    array = kind.checked(name, value)
+    shape = tuple(layer.maybe_get_dim(dim) for dim in kind.dims)
+    _check_shape(name, array, kind.dims, shape)
+    is_setting = isinstance(kind, Scale | Duration)
+    if is_setting or name == "mask":
+        layer.attrs["fixed"][name] = array  # also where a learned setting starts from
+    if None in shape and not (is_setting or name == "mask"):
+        raise _uninitialized(layer, name)
+    if None not in shape and (kind.learned or not is_setting):
+        kind.write(layer, name, np.broadcast_to(array, shape).copy())  # type: ignore[arg-type]
+
+
+def set_dt(model: Model, dt: float) -> Model:
+    """Give every layer the step `dt`. Delays and time constants keep their values in ms."""
+    dt = checks.positive("dt", dt)
+    for node in model.walk():
+        if hasattr(node.attrs.get("program"), "dt"):
+            node.attrs["program"] = replace(node.attrs["program"], dt=dt)
+    return model
+
+
+def get_dt(model: Model) -> float:
+    """The step that a model's layers agree on."""
+    programs = [(node.name, node.attrs.get("program")) for node in model.walk()]
+    steps = {program.dt: name for name, program in programs if hasattr(program, "dt")}  # type: ignore[union-attr]
+    if len(steps) > 1:
+        found = " and ".join(f"dt={dt:g} in {name}" for dt, name in steps.items())
+        raise ValueError(f"layers must agree on dt; got {found}. Use set_dt(model, dt)")
+    return next(iter(steps), 1.0)
+
+
+def read_values(layer: Model, n_inputs: int) -> dict[str, Host]:
+    """All that the layer's program takes as `params`."""
+    values = {}
+    for name, kind in layer.attrs["program"].quantities.items():
+        if not _is_set(layer, name, kind):
+            raise _uninitialized(layer, name)
+        value = _read(layer, name, kind)
+        if not layer.has_dim("nI"):
+            _check_shape(name, value, kind.dims, (n_inputs,))
+        if not isinstance(kind, Duration) or value.any():  # no refractory period, no cost
+            values[name] = value
+    return values
+
+
+def _read(layer: Model, name: str, kind: Quantity) -> Host:
+    value = kind.read(layer, name)
+    if name == "W" and "mask" in layer.attrs["fixed"]:
+        return value * layer.attrs["fixed"]["mask"]
+    return value
+
+
+def _is_set(layer: Model, name: str, kind: Quantity) -> bool:
+    return bool(layer.has_param(name)) if kind.learned else name in layer.attrs["fixed"]
+
+
+def _quantity(layer: Model, name: str) -> Quantity:
+    if "program" not in layer.attrs:
+        raise ValueError(f"layer must be one of snnlayers' own layers; got {layer.name!r}")
+    quantities = layer.attrs["program"].quantities
+    return quantities[checks.one_of("name", name, quantities)]
+
+
+def _check_shape(
+    name: str, array: Host, dims: tuple[str, ...], shape: tuple[int | None, ...]
+) -> None:
+    fits = array.ndim == len(shape) and all(
+        size in (None, given) for size, given in zip(shape, array.shape, strict=True)
+    )
+    if array.ndim and not fits:
+        sizes = ", ".join(
+            f"{dim}={size}" if size else dim for dim, size in zip(dims, shape, strict=True)
+        )
+        raise ValueError(f"{name} must be a scalar or have shape ({sizes}); got {array.shape}")
+
+
+def _uninitialized(layer: Model, name: str) -> ValueError:
+    return ValueError(f"{layer.name} has no {name} yet; call initialize(X=...) on the model first")

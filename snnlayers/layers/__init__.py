@@ -1,0 +1,1 @@
+"""The Thinc factories, a file each, and the parts that they share."""

@@ -1,0 +1,38 @@
+"""Scaling a new layer's weights until it fires at a chosen rate."""
+
+import math
+
+from thinc.api import Model
+
+from ..bridge import temporal
+from ..bridge.sequences import Batch, unpack
+from ..bridge.values import get_value, set_value
+
+_LEAST_GAIN, _MOST_GAIN = 2.0**-10, 2.0**6
+_TRIALS = 9
+
+
+def calibrate(model: Model, sample: Batch, names: list[str], rate: float) -> None:
+    """Multiply the values `names` by the gain at which `sample` gives `rate` spikes per step.
+
+    It runs the layer itself, so it holds for any neuron, step size and kind of input.
+    """
+    start = {name: get_value(model, name) for name in names}
+    X = sample.repack(sample.data)
+
+    def rate_at(gain: float) -> float:
+        for name, value in start.items():
+            set_value(model, name, value * gain)
+        spikes = unpack(temporal.forward(model, X, is_train=False)[0])
+        return float(spikes.valid_rows(spikes.data).mean())
+
+    # A long refractory period, or a very sparse sample, may put the rate out of reach.
+    rate = min(rate, rate_at(_MOST_GAIN) / 2)
+    low, high, gain = _LEAST_GAIN, _MOST_GAIN, 1.0
+    for _ in range(_TRIALS):
+        reached = rate_at(gain)
+        if abs(reached - rate) <= 0.15 * rate:
+            return
+        low, high = (gain, high) if reached < rate else (low, gain)
+        gain = math.sqrt(low * high)
+    rate_at(high)

@@ -1,0 +1,63 @@
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from thinc.api import Model, registry
+
+from .. import core
+from ..bridge.storage import storable
+from ..bridge.temporal import temporal_layer
+from .synapse_parts import SynapseProgram, infer_outputs, init_synapses, read_sample
+
+_DRIVE = 0.6  # makes a default LIF fire at a few per cent
+
+
+@registry.layers("snnlayers.DelayedSynapse.v1")
+def DelayedSynapse(
+    nO: int | None = None,
+    nI: int | None = None,
+    *,
+    max_delay: float,
+    per: str = "synapse",
+    learn_delays: bool = True,
+    mask: Any = None,
+    dt: float = 1.0,
+) -> Model:
+    """Weighted synapses with learned delays, (batch, time, nI) to (batch, time, nO).
+
+        y[t, o] = b[o] + sum_i W[o, i] * x[t - round(delay[o, i] / dt), i]
+
+    Training and prediction use the same rounded delays.
+
+    Args:
+        max_delay: The longest delay in ms. Delays start uniform between 0 and this.
+        per: "synapse" for a delay of shape (nO, nI), or "axon" for one per input.
+        learn_delays: False keeps the delays as they are.
+        mask: A (nO, nI) array that is 0 where there is no synapse.
+    """
+    program = DelayedSynapseProgram(
+        max_delay=max_delay, per=per, learn_delays=learn_delays, masked=mask is not None, dt=dt
+    )
+    if np.ndim(mask) == 2 and nO is None:
+        nO = len(mask)
+    fixed = {} if mask is None else {"mask": mask}
+    dims = {"nO": nO, "nI": nI}
+    return temporal_layer("DelayedSynapse", program, init=init, dims=dims, fixed=fixed)
+
+
+@storable
+@dataclass(frozen=True, kw_only=True)
+class DelayedSynapseProgram(SynapseProgram):
+    @property
+    def has_delays(self) -> bool:
+        return True
+
+    @property
+    def circuit(self) -> core.Circuit:
+        return core.Circuit(None, self.max_delay, self.dt)
+
+
+def init(model: Model, X: Any = None, Y: Any = None) -> None:
+    sample = read_sample(model, X)
+    infer_outputs(model, Y)
+    init_synapses(model, sample, _DRIVE)

@@ -1,0 +1,47 @@
+from collections.abc import Sequence
+from typing import Any
+
+from thinc.api import Model, registry
+
+from .. import checks, core
+from ..core.surrogates import Surrogate, as_surrogate
+from .neuron_parts import neuron_layer
+
+
+@registry.layers("snnlayers.LIF.v1")
+def LIF(
+    *,
+    tau_mem: Any = 10.0,
+    tau_syn: Any = None,
+    threshold: Any = 1.0,
+    reset: str = "subtract",
+    refractory: Any = 0.0,
+    surrogate: str | Surrogate = "superspike",
+    detach_reset: bool = False,
+    gradient: str = "surrogate",
+    learn: str | Sequence[str] = (),
+    dt: float | None = None,
+) -> Model:
+    """Leaky integrate-and-fire neurons: input per step in, spikes out, (batch, time, neurons).
+
+    With `beta = exp(-dt / tau_mem)` and `alpha = exp(-dt / tau_syn)`:
+
+        without tau_syn:  v = beta * v + x[t]
+        with tau_syn:     i = alpha * i + x[t];  v = beta * v + i * dt
+        s[t] = v >= threshold
+        v = v - threshold * s[t]  (reset="subtract")    v = v * (1 - s[t])  (reset="zero")
+
+    Args:
+        tau_mem, tau_syn, threshold, refractory: Each a scalar or one per neuron; times in ms. For
+            `refractory` ms after a spike, the neuron is silent and its voltage stands still.
+        surrogate: The derivative given to the spike: "superspike", "arctan", "sigmoid",
+            "triangle", one of these with its own slope such as `SuperSpike(25)`, or a JAX function
+            of `v - threshold`.
+        detach_reset: Keep the gradient out of the reset.
+        learn: Which of "tau_mem", "tau_syn" and "threshold" are trained, per neuron.
+        dt: The step in ms, 1 if left out.
+    """
+    checks.one_of("gradient", gradient, ("surrogate",))
+    dynamics = core.LeakyIntegrateAndFire(reset, as_surrogate(surrogate), bool(detach_reset))
+    settings = dict(tau_mem=tau_mem, tau_syn=tau_syn, threshold=threshold, refractory=refractory)
+    return neuron_layer("LIF", dynamics, settings, learn, dt)

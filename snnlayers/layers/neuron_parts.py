@@ -1,0 +1,109 @@
+"""What the layers with neurons share."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from jax import Array
+from thinc.api import Model
+
+from .. import checks, core, kernels
+from ..bridge.program import Program
+from ..bridge.quantities import Duration, Quantity, Scale
+from ..bridge.storage import storable
+from ..bridge.temporal import read_input, temporal_layer
+from ..bridge.values import set_value
+from ..core.types import Lengths, Params, State
+
+
+@storable
+@dataclass(frozen=True)
+class NeuronKind:
+    """A neuron's equations, the names of its settings, and those of them that are trained."""
+
+    dynamics: core.Dynamics
+    settings: tuple[str, ...]
+    learn: tuple[str, ...] = ()
+
+    def quantities(self, dt: float) -> dict[str, Quantity]:
+        return {name: self._quantity(name, dt) for name in self.settings}
+
+    def _quantity(self, name: str, dt: float) -> Quantity:
+        if name == "refractory":
+            return Duration(("nO",), dt=dt)
+        # Much below a step, a time constant has no effect and so no gradient to come back by.
+        low, high = (1e-3, 1e3) if name == "threshold" else (dt / 5, 1e4 * max(dt, 1))
+        return Scale(("nO",), name in self.learn, low, high)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CircuitProgram(Program):
+    """A program that is one `core.Circuit`."""
+
+    dt: float
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "dt", checks.positive("dt", self.dt))
+
+    @property
+    def circuit(self) -> core.Circuit:
+        raise NotImplementedError
+
+    def init_state(self, params: Params, x: Array) -> State:
+        return core.init_state(self.circuit, params, x)
+
+    def apply(
+        self, params: Params, state: State, x: Array, lengths: Lengths, key: Array | None
+    ) -> tuple[Array, State]:
+        return kernels.simulate(self.circuit, params, state, x, lengths)
+
+
+@storable
+@dataclass(frozen=True, kw_only=True)
+class NeuronProgram(CircuitProgram):
+    neuron: NeuronKind
+
+    @property
+    def circuit(self) -> core.Circuit:
+        return core.Circuit(self.neuron.dynamics, dt=self.dt)
+
+    def describe_quantities(self) -> dict[str, Quantity]:
+        return self.neuron.quantities(self.dt)
+
+
+def neuron_layer(
+    factory: str,
+    dynamics: core.Dynamics,
+    settings: dict[str, Any],
+    learn: str | Iterable[str],
+    dt: float | None,
+) -> Model:
+    """Neurons alone, as wide as their input. An optional setting is left out by being None."""
+    settings = {k: v for k, v in settings.items() if v is not None or k != "tau_syn"}
+    learnable = [name for name in settings if name != "refractory"]
+    asked = [learn] if isinstance(learn, str) else learn
+    learned = sorted({checks.one_of("learn", name, learnable) for name in asked})
+    neuron = NeuronKind(dynamics, tuple(settings), tuple(learned))
+    program = NeuronProgram(neuron=neuron, dt=1.0 if dt is None else dt)
+    return temporal_layer(
+        factory, program, init=init, dims={"nO": None, "nI": None}, fixed=settings
+    )
+
+
+def init(model: Model, X: Any = None, Y: Any = None) -> None:
+    sizes = [len(value) for value in model.attrs["fixed"].values() if value.ndim]
+    width = model.maybe_get_dim("nI") or model.maybe_get_dim("nO") or next(iter(sizes), None)
+    if X is not None:
+        width = read_input(model, X).data.shape[-1]
+    if width is not None:
+        model.set_dim("nI", width)
+        model.set_dim("nO", width)
+    elif model.param_names:
+        raise ValueError(f"{model.name} needs a sample X to size the settings that it learns")
+    init_settings(model)
+
+
+def init_settings(model: Model) -> None:
+    """Check the neurons' settings against their number, and start the learned ones."""
+    for name in model.attrs["program"].neuron.settings:
+        set_value(model, name, model.attrs["fixed"][name])

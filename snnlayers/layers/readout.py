@@ -1,0 +1,91 @@
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from thinc.api import Model, registry
+
+from .. import checks, core
+from ..bridge.quantities import Quantity
+from ..bridge.storage import storable
+from ..bridge.temporal import temporal_layer
+from ..core.reductions import REDUCTIONS
+from ..core.types import Lengths, Params, State
+from .neuron_parts import NeuronKind, init_settings
+from .synapse_parts import SynapseProgram, infer_outputs, init_synapses, read_sample
+
+_DRIVE = 0.15
+
+
+@registry.layers("snnlayers.Readout.v1")
+def Readout(
+    nO: int | None = None,
+    nI: int | None = None,
+    *,
+    reduce: str | None = "softmax_sum",
+    tau_mem: Any = 10.0,
+    max_delay: float = 0.0,
+    normalize_outputs: bool = True,
+    dt: float = 1.0,
+) -> Model:
+    """Synapses and leaky integrators, reduced over time: (batch, time, nI) to (batch, nO).
+
+        v = beta * v + (1 - beta) * x[t],   beta = exp(-dt / tau_mem),   x as in DelayedSynapse
+
+    Like Thinc's `Softmax`, it returns probabilities, and its backprop takes the logits' gradient.
+
+    Args:
+        reduce: How voltages become logits: "softmax_sum" (each step's softmax, summed), "mean",
+            "sum", "max", "last", or None for every step.
+        normalize_outputs: False returns the logits, in training too.
+    """
+    program = ReadoutProgram(
+        reduce=checks.one_of("reduce", reduce, (*REDUCTIONS, None)),
+        max_delay=max_delay,
+        normalize_outputs=bool(normalize_outputs),
+        dt=dt,
+    )
+    dims = {"nO": nO, "nI": nI}
+    return temporal_layer("Readout", program, init=init, dims=dims, fixed={"tau_mem": tau_mem})
+
+
+@storable
+@dataclass(frozen=True, kw_only=True)
+class ReadoutProgram(SynapseProgram):
+    reduce: str | None
+    normalize_outputs: bool
+    neuron = NeuronKind(core.LeakyIntegrator(), ("tau_mem",))
+
+    @property
+    def circuit(self) -> core.Circuit:
+        return core.Circuit(self.neuron.dynamics, self.max_delay, self.dt)
+
+    def describe_quantities(self) -> dict[str, Quantity]:
+        return super().describe_quantities() | self.neuron.quantities(self.dt)
+
+    def apply(
+        self, params: Params, state: State, x: Array, lengths: Lengths, key: Array | None
+    ) -> tuple[Array, State]:
+        share = jnp.broadcast_to(-jnp.expm1(-self.dt / params["tau_mem"]), params["b"].shape)
+        scaled = {"W": params["W"] * share[:, None], "b": params["b"] * share}
+        logits, state = super().apply(params | scaled, state, x, lengths, key)
+        if self.reduce is not None:
+            logits = core.reduce_steps(self.reduce, logits, lengths)
+        return _probabilities(logits) if self.normalize_outputs else logits, state
+
+
+@jax.custom_jvp
+def _probabilities(logits: Array) -> Array:
+    """A softmax that passes gradients through, as Thinc's losses expect."""
+    return jax.nn.softmax(logits)
+
+
+_probabilities.defjvps(lambda tangent, *_: tangent)
+
+
+def init(model: Model, X: Any = None, Y: Any = None) -> None:
+    sample = read_sample(model, X)
+    infer_outputs(model, Y)
+    init_settings(model)
+    init_synapses(model, sample, _DRIVE)

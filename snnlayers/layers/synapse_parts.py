@@ -1,0 +1,114 @@
+"""What the layers with synapses share: their quantities and how those start."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from thinc.api import Model
+
+from .. import checks
+from ..bridge.host import Host
+from ..bridge.quantities import Delay, Mask, Quantity
+from ..bridge.sequences import Batch, unpack
+from ..bridge.temporal import read_input
+from ..bridge.values import set_value
+from .neuron_parts import CircuitProgram
+
+_MOST_SAMPLES = 64
+_ASSUMED_ACTIVITY = 0.05
+_BALANCE = 0.8
+
+
+@dataclass(frozen=True, kw_only=True)
+class SynapseProgram(CircuitProgram):
+    max_delay: float
+    per: str = "synapse"
+    learn_delays: bool = True
+    masked: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "max_delay", checks.non_negative("max_delay", self.max_delay))
+        checks.one_of("per", self.per, ("synapse", "axon"))
+
+    @property
+    def has_delays(self) -> bool:
+        return self.max_delay > 0
+
+    def describe_quantities(self) -> dict[str, Quantity]:
+        quantities = {"W": Quantity(("nO", "nI")), "b": Quantity(("nO",))}
+        if self.has_delays:
+            dims = ("nO", "nI") if self.per == "synapse" else ("nI",)
+            quantities["delay"] = Delay(dims, self.learn_delays, 0.0, self.max_delay, self.dt)
+        if self.masked:
+            quantities["mask"] = Mask(("nO", "nI"))
+        return quantities
+
+
+def read_sample(model: Model, X: Any, assumed_rank: int = 3) -> Batch:
+    """Set `nI`, and return input to scale the weights by: some of `X`, or a stand-in if it is blank."""
+    if X is not None:
+        batch = read_input(model, X)
+        model.set_dim("nI", batch.data.shape[-1])
+        assumed_rank = batch.data.ndim
+        # Evenly spaced, since data is often sorted by class.
+        some = slice(None, None, max(1, -(-len(batch.data) // _MOST_SAMPLES)))
+        if batch.lengths is None:
+            batch = unpack(batch.data[some])
+        elif len(batch.data):
+            batch = unpack(
+                [x[:n] for x, n in zip(batch.data[some], batch.lengths[some], strict=True)]
+            )
+        if not np.isfinite(batch.data).all():
+            raise ValueError(f"{model.name}: the sample X must be finite; it holds NaN or infinity")
+        if batch.data.any():
+            return batch
+    if not model.has_dim("nI"):
+        raise ValueError(f"{model.name} needs nI, or a sample X to infer it from")
+    width = model.get_dim("nI")
+    if assumed_rank == 2:
+        return unpack(np.random.random((_MOST_SAMPLES, width)).astype(np.float32))
+    return unpack(np.random.random((16, 100, width)) < _ASSUMED_ACTIVITY)
+
+
+def infer_outputs(model: Model, Y: Any) -> None:
+    """Set `nO` from labels or targets, unless it is known."""
+    if model.has_dim("nO"):
+        return
+    if Y is None:
+        raise ValueError(f"{model.name} needs nO, or a sample Y to infer it from")
+    is_flat = isinstance(Y, list | tuple) and np.ndim(Y[0]) == 0
+    targets = np.asarray(Y) if is_flat else unpack(Y).data
+    model.set_dim("nO", int(targets.max()) + 1 if targets.ndim == 1 else targets.shape[-1])
+
+
+def init_synapses(model: Model, sample: Batch, drive: float) -> Host:
+    """Draw delays, and weights that turn `sample` into currents with an RMS of `drive`.
+
+    Returns those currents, delays aside, with a row for each step.
+    """
+    rows = sample.valid_rows(sample.data).astype(np.float32)
+    rows = rows[rows.any(axis=1)][:: max(1, len(rows) // 4096)] if len(rows) > 8192 else rows
+    shape = model.get_dim("nO"), model.get_dim("nI")
+    mask = np.ones(shape)
+    if model.attrs["program"].masked:
+        set_value(model, "mask", model.attrs["fixed"]["mask"])
+        mask = model.attrs["fixed"]["mask"]
+    weight = np.random.standard_normal(shape) * mask
+    # Spikes are never negative, so their mean would drive some neurons always and others never.
+    means = mask * rows.mean(axis=0, dtype=np.float64)
+    steady = (weight * means).sum(axis=1) / np.maximum((means**2).sum(axis=1), 1e-30)
+    weight -= _BALANCE * steady[:, None] * means
+    currents = rows @ weight.T
+    gain = drive / (np.sqrt(np.mean(currents**2)) or 1.0)
+    set_value(model, "W", weight * gain)
+    set_value(model, "b", 0)
+    if "delay" in model.attrs["program"].quantities:
+        draw_delays(model, "delay")
+    return currents * gain
+
+
+def draw_delays(model: Model, name: str) -> None:
+    delay = model.attrs["program"].quantities[name]
+    shape = [model.get_dim(dim) for dim in delay.dims]
+    set_value(model, name, np.random.uniform(delay.low, delay.high, shape))

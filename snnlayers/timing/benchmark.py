@@ -1,0 +1,86 @@
+"""The `benchmark` wrapper."""
+
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from time import perf_counter
+from types import FrameType
+from typing import Any
+
+import jax
+from thinc.api import Model, registry
+
+from . import log
+from .compilations import COUNT
+
+
+@registry.layers("snnlayers.benchmark.v1")
+def benchmark(layer: Model, name: str | None = None) -> Model:
+    """Log the init, forward and backward times of `layer` under `name`. This is the `@` operator.
+
+    It changes the layer's callbacks and returns the same layer, so results, size inference and
+    checkpoints are those of the plain one. Applied again, it relabels.
+    """
+    if not isinstance(layer, Model):
+        raise TypeError(f"layer must be a Thinc Model; got {layer!r}")
+    if not isinstance(name, str | None):
+        raise TypeError(f'name must be a string, as in layer @ "name"; got {name!r}')
+    label = layer.name if name is None else name
+    forward, init = plain_callbacks(layer)
+    layer.replace_callbacks(_TimedForward(forward, label), init=_TimedInit(init, label))
+    return layer
+
+
+def label_of(layer: Model) -> str | None:
+    """The name that a layer is timed under, if it is."""
+    return layer._func.label if isinstance(layer._func, _TimedForward) else None
+
+
+def plain_callbacks(layer: Model) -> tuple[Callable, Callable | None]:
+    """A layer's forward and init functions, without any timing."""
+    forward, init = layer._func, layer.init
+    return (
+        forward.forward if isinstance(forward, _TimedForward) else forward,
+        init.init if isinstance(init, _TimedInit) else init,
+    )
+
+
+# The label lives in the callbacks because a checkpoint overwrites a layer's name and attrs. They
+# hold no layer, so that a copy is timed on its own weights.
+@dataclass(frozen=True)
+class _TimedForward:
+    forward: Callable
+    label: str
+
+    def __call__(self, model: Model, X: Any, is_train: bool) -> tuple[Any, Callable]:
+        if not log.is_on() or _inside_initialize():
+            return self.forward(model, X, is_train=is_train)
+        Y, backprop = _timed(self.label, "FORWARD", self.forward, model, X, is_train=is_train)
+        return Y, lambda dY: _timed(self.label, "BACKWARD", backprop, dY)
+
+
+@dataclass(frozen=True)
+class _TimedInit:
+    init: Callable | None
+    label: str
+
+    def __call__(self, model: Model, X: Any = None, Y: Any = None) -> Any:
+        return _timed(self.label, "INIT", self.init or (lambda *_, **__: None), model, X=X, Y=Y)
+
+
+def _timed(label: str, phase: str, function: Callable, *args: Any, **kwargs: Any) -> Any:
+    compilations, start = COUNT.compilations, perf_counter()
+    result = function(*args, **kwargs)
+    for leaf in jax.tree.leaves(result):
+        if isinstance(leaf, jax.Array):  # or the next layer would bear the cost
+            leaf.block_until_ready()
+    log.report(label, phase, perf_counter() - start, COUNT.compilations > compilations)
+    return result
+
+
+def _inside_initialize() -> bool:
+    """`chain` runs its layers to infer sizes, and only the stack tells that from a prediction."""
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and frame.f_code is not Model.initialize.__code__:
+        frame = frame.f_back
+    return frame is not None

@@ -1,0 +1,78 @@
+"""A model's structure as plain data: a list of calls to factories in Thinc's layer registry."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from thinc.api import Model, registry
+
+from ..timing.benchmark import benchmark, label_of, plain_callbacks
+
+Node = dict[str, Any]
+
+
+def describe(model: Model) -> list[Node]:
+    """One entry per layer, children first. A shared layer is listed once."""
+    nodes = list(model.walk(order="dfs_post"))
+    numbers = {node.id: number for number, node in enumerate(nodes)}
+    factories = registry.layers.get_all()  # type: ignore[attr-defined]
+    return [
+        _find_call(node, factories)
+        | {"layers": [numbers[child.id] for child in node.layers], "label": label_of(node)}
+        for node in nodes
+    ]
+
+
+def build(description: list[Node]) -> Model:
+    """The model that `describe` saw. Its checkpoint has the weights and the other settings."""
+    built: list[Model] = []
+    for node in description:
+        layer = _call(node, [built[number] for number in node["layers"]])
+        built.append(layer if node["label"] is None else benchmark(layer, node["label"]))
+    return built[-1]
+
+
+def _call(node: Node, children: list[Model]) -> Model:
+    factory = registry.get("layers", node["factory"])
+    # Some combinators would merge with a child of their own kind, but never with a stand-in.
+    stand_ins = [Model("child", child._func, dims=child._dims) for child in children]
+    layer = factory(*stand_ins, **node["arguments"])
+    for stand_in, child in zip(stand_ins, children, strict=True):
+        layer.replace_node(stand_in, child)
+    return layer
+
+
+def _find_call(layer: Model, factories: dict[str, Callable[..., Model]]) -> Node:
+    """Layers do not remember their factory, so try those from the module of their `forward`."""
+    forward, _ = plain_callbacks(layer)
+    module = getattr(forward, "__module__", None)
+    names = [name for name, factory in factories.items() if factory.__module__ == module]
+    for name in [layer.attrs["factory"]] if "factory" in layer.attrs else sorted(names):
+        node = {"factory": name, "arguments": _arguments(factories[name], layer)}
+        try:
+            twin = _call(node, list(layer.layers))
+        except (TypeError, ValueError):
+            continue
+        if twin._func is forward and twin.layers == layer.layers and _same_code(twin, layer):
+            return node
+    raise ValueError(
+        f"save cannot rebuild the layer {layer.name!r} from a registered factory, and a saved model "
+        "holds no code. Use model.to_disk(path), and from_disk on a model built the same way"
+    )
+
+
+def _arguments(factory: Callable[..., Model], layer: Model) -> dict[str, Any]:
+    """The factory's arguments that the layer has a dimension, attr or setting named after."""
+    known = layer.attrs | vars(layer.attrs["program"]) if "program" in layer.attrs else layer.attrs
+    known = known | {name: layer.maybe_get_dim(name) for name in layer.dim_names}
+    return {
+        name: known[name]
+        for name in inspect.signature(factory).parameters
+        if isinstance(known.get(name), bool | int | float | str)
+    }
+
+
+def _same_code(twin: Model, layer: Model) -> bool:
+    """A checkpoint silently drops attrs that are functions, so the factory must supply them."""
+    functions = {name: value for name, value in layer.attrs.items() if callable(value)}
+    return not layer.shims and all(twin.attrs.get(name) is f for name, f in functions.items())

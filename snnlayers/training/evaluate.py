@@ -1,0 +1,30 @@
+"""Scoring a model."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from thinc.api import Model
+
+from .. import checks
+from .batches import Examples
+from .losses import Metric, as_metric
+
+
+def evaluate(
+    model: Model, data: Any, *, metric: str | Metric = "accuracy", batch_size: int = 256
+) -> float:
+    """Score `model` on `(X, labels or targets)`.
+
+    `metric` is "accuracy" (a fraction), "cross_entropy", "mse", or a function of
+    `(outputs, targets)`, which is given the whole set at once.
+    """
+    size = checks.count("batch_size", batch_size)
+    return score(model, Examples(data, "data"), [as_metric(metric)], size)[0]
+
+
+def score(model: Model, examples: Examples, metrics: Sequence[Metric], size: int) -> list[float]:
+    parts = [model.predict(X) for X, _ in examples.batches(size)]
+    is_list = isinstance(parts[0], list)
+    outputs = [sample for part in parts for sample in part] if is_list else np.concatenate(parts)
+    return [float(metric(outputs, examples.targets)) for metric in metrics]

@@ -1,0 +1,84 @@
+"""Losses and metrics. Outputs and targets come as matrices with a row per sample or per step."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from thinc.api import CategoricalCrossentropy, NumpyOps
+
+from .. import checks
+from ..bridge.host import Host, is_discrete
+from ..bridge.sequences import Batch, unpack
+
+Loss: TypeAlias = Callable[[Any, Any], tuple[Any, float]]
+"""`(outputs, targets) -> (gradient, loss)`, as Thinc's losses are called."""
+Metric: TypeAlias = Callable[[Any, Any], float]
+
+
+def cross_entropy(outputs: Any, targets: Any) -> tuple[Any, float]:
+    """The mean cross-entropy in nats, and its gradient by the logits.
+
+    Outputs that are not probabilities are taken as logits.
+    """
+    batch, guesses, truths = _as_rows(outputs, targets, classes=True)
+    if not are_probabilities(guesses):
+        guesses = NumpyOps().softmax(guesses)  # type: ignore[assignment, type-var]
+    surprise = -np.log(np.maximum(guesses, np.finfo(np.float32).tiny))
+    gradient = (guesses - truths) / len(guesses)
+    return batch.repack(batch.from_rows(gradient)), float((truths * surprise).sum() / len(guesses))
+
+
+def mean_squared_error(outputs: Any, targets: Any) -> tuple[Any, float]:
+    batch, guesses, truths = _as_rows(outputs, targets, classes=False)
+    error = guesses - truths
+    return batch.repack(batch.from_rows(2 * error / error.size)), float(np.mean(error**2))
+
+
+def accuracy(outputs: Any, targets: Any) -> float:
+    _, guesses, truths = _as_rows(outputs, targets, classes=True)
+    if np.isnan(guesses).any():
+        return float("nan")
+    return float(np.mean(guesses.argmax(axis=1) == truths.argmax(axis=1)))
+
+
+LOSSES: dict[str, Loss] = {"cross_entropy": cross_entropy, "mse": mean_squared_error}
+METRICS: dict[str, Metric] = {
+    "accuracy": accuracy,
+    "cross_entropy": lambda outputs, targets: cross_entropy(outputs, targets)[1],
+    "mse": lambda outputs, targets: mean_squared_error(outputs, targets)[1],
+}
+
+
+def as_loss(loss: str | Loss) -> Loss:
+    if isinstance(loss, CategoricalCrossentropy):  # its own figure is a squared error
+        return lambda Y, targets: (loss.get_grad(Y, targets), cross_entropy(Y, targets)[1])
+    return loss if callable(loss) else LOSSES[checks.one_of("loss", loss, LOSSES)]
+
+
+def as_metric(metric: str | Metric) -> Metric:
+    return metric if callable(metric) else METRICS[checks.one_of("metric", metric, METRICS)]
+
+
+def are_probabilities(rows: Host) -> bool:
+    return bool((rows >= 0).all() and np.allclose(rows.sum(axis=-1), 1, atol=1e-4))
+
+
+def are_labels(targets: Any) -> bool:
+    return isinstance(targets, np.ndarray) and targets.ndim == 1 and is_discrete(targets)
+
+
+def _as_rows(outputs: Any, targets: Any, classes: bool) -> tuple[Batch, Host, Host]:
+    batch, truths = unpack(outputs), unpack(targets).data
+    shape, width = batch.data.shape, batch.data.shape[-1]
+    if truths.shape == shape[:-1] and (classes or are_labels(truths)) and width > 1:
+        if (wrong := truths[(truths < 0) | (truths >= width) | (truths % 1 != 0)]).size:
+            raise ValueError(
+                f"labels must be whole numbers from 0 to {width - 1}, as the model has {width} "
+                f"outputs; got {wrong[0]}"
+            )
+        truths = truths[..., None] == np.arange(width)
+    elif truths.shape == shape[:-1] and width == 1 and not classes:
+        truths = truths[..., None]
+    if truths.shape != shape:
+        raise ValueError(f"targets must suit the model's output {shape}; got shape {truths.shape}")
+    return batch, batch.valid_rows(batch.data), batch.valid_rows(truths).astype(np.float32)
