@@ -1,4 +1,7 @@
-"""Time a training step on the kernels and on `core` alone: python benchmarks/backends.py [NAME...]"""
+"""Time a training step on the kernels and on `core` alone.
+
+python benchmarks/backends.py [WORKLOAD...]
+"""
 
 import sys
 

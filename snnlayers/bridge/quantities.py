@@ -155,9 +155,8 @@ class Delay(Bounded):
 
     def _allowed(self, value: Host) -> tuple[Any, str]:
         # A limit that lies between steps may round outwards, and what is read can be set again.
-        ends = np.float32([self.low, self.high])
-        snapped = np.float32([round(self.low / self.dt), round(self.high / self.dt)]) * self.dt
-        allowed = (ends[0] <= value) & (value <= ends[1]) | np.isin(value, snapped)
+        ends = _snap(np.array([self.low, self.high], np.float32), self.dt)
+        allowed = (self.low <= value) & (value <= self.high) | np.isin(value, ends)
         limit = "recurrent_delay" if self.low else "max_delay"
         return allowed, f"from {self.low:g} to {self.high:g} ms, the layer's {limit}"
 

@@ -9,7 +9,7 @@ from thinc.types import Padded, Ragged
 
 from .host import Host, as_numbers
 
-_EXACT_LENGTHS = 3
+_EXACT_LENGTHS = 2
 _SHORTEST_BUCKET = 16
 
 
@@ -72,20 +72,22 @@ def unpack(X: Any) -> Batch:
 class Buckets:
     """Chooses the number of steps to run, so that many lengths need few compilations.
 
-    The first few lengths that a layer meets run as they are, which leaves data of one length
+    The first two lengths that a layer meets run as they are, which leaves data of one length
     unpadded. Later ones are padded to a power of two.
     """
 
     def __init__(self) -> None:
         self._exact: set[int] = set()
 
-    def steps_for(self, batch: Batch) -> int:
-        n_steps = batch.data.shape[1]
-        if n_steps and batch.lengths is None and len(self._exact) < _EXACT_LENGTHS:
+    def pad(self, x: Host, lengths: Host | None) -> tuple[Host, Host | None]:
+        n_steps = x.shape[1]
+        if n_steps and lengths is None and len(self._exact) < _EXACT_LENGTHS:
             self._exact.add(n_steps)
         if n_steps == 1 or n_steps in self._exact:
-            return n_steps
-        return max(_SHORTEST_BUCKET, 1 << (n_steps - 1).bit_length())
+            return x, lengths
+        bucket = max(_SHORTEST_BUCKET, 1 << (n_steps - 1).bit_length())
+        lengths = np.full(len(x), n_steps, np.int32) if lengths is None else lengths
+        return resize_time(x, bucket), lengths
 
 
 def resize_time(data: Host, n_steps: int) -> Host:

@@ -26,7 +26,7 @@ def temporal_layer(
     dims: dict[str, int | None] | None = None,
     fixed: dict[str, Any] | None = None,
 ) -> Model:
-    """The layer for `program`. `fixed` gives fixed values, and the first ones of learned settings."""
+    """The layer for `program`. `fixed` holds fixed values, and where learned settings start."""
     quantities = program.quantities
     model: Model = Model(
         factory,
@@ -50,9 +50,8 @@ def forward(model: Model, X: Any, is_train: bool) -> tuple[Any, Callable]:
     program: Program = model.attrs["program"]
     batch = read_input(model, X)
     x, lengths = compact(batch.data), batch.lengths
-    if x.ndim == 3 and (n_steps := model.attrs["buckets"].steps_for(batch)) != x.shape[1]:
-        lengths = np.full(len(x), x.shape[1], np.int32) if lengths is None else lengths
-        x = resize_time(x, n_steps)
+    if x.ndim == 3:
+        x, lengths = model.attrs["buckets"].pad(x, lengths)
 
     trained, fixed = _split(program, read_values(model, x.shape[-1]))
     key = _draw_key(model, fixed) if is_train else None

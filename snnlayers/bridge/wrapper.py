@@ -20,7 +20,7 @@ def JaxWrapper(fn: Callable[..., Any], params: Mapping[str, Any] | None = None) 
     """
     if not callable(fn):
         raise TypeError(f"fn must be a function of (params, X); got {fn!r}")
-    arrays = {
+    arrays: dict[str, Any] = {
         name: as_numbers(value, f"params[{name!r}]").astype(np.float32, order="C")
         for name, value in (params or {}).items()
     }
@@ -29,7 +29,7 @@ def JaxWrapper(fn: Callable[..., Any], params: Mapping[str, Any] | None = None) 
         "jax_wrapper",
         forward,
         # Thinc's optimizers cannot update a 0-d array.
-        params={name: np.atleast_1d(array) for name, array in arrays.items()},
+        params={name: array.reshape(array.shape or 1) for name, array in arrays.items()},
         attrs={"function": _Function(fn, scalars)},
     )
 

@@ -17,11 +17,11 @@ from jaxtyping import Float
 from .masking import mask_padding
 from .types import Lengths, Signal, Weights
 
-SLOPE_RADIUS = 4
+SLOPE_RADIUS = 5
 _LAGS = np.arange(-SLOPE_RADIUS, SLOPE_RADIUS + 1)
 _BUMP = _LAGS * np.exp(-(_LAGS**2) / 2)
 SLOPE_TAPS = _BUMP / np.sum(_LAGS * _BUMP)
-"""`h[-4..4]`: `sum(h[j] * f[t + j])` is a smoothed derivative of `f` at `t`."""
+"""`h[-5..5]`: `sum(h[j] * f[t + j])` is a smoothed derivative of `f` at `t`."""
 
 # A convolution's cost grows with the longest delay and a gather's does not.
 _LONGEST_CONVOLVED = 16

@@ -96,7 +96,7 @@ class LeakyIntegrateAndFire:
         if "pause" not in coefficients:
             return spikes, (self._reset(coefficients, charged, spikes), *currents)
         waiting = state[-1] > 0
-        spikes = spikes * ~waiting  # a product, so that a NaN still shows
+        spikes = jnp.where(waiting & (spikes >= 0), 0, spikes)  # a NaN still shows
         voltage = self._reset(coefficients, jnp.where(waiting, state[0], charged), spikes)
         wait = jnp.where(spikes > 0, coefficients["pause"], jnp.maximum(state[-1] - 1, 0))
         return spikes, (voltage, *currents, jax.lax.stop_gradient(wait))

@@ -80,7 +80,9 @@ def as_surrogate(surrogate: str | Surrogate) -> Surrogate:
 
 def heaviside(excess: Array) -> Array:
     """1 where `excess >= 0`, else 0. A diverged voltage gives NaN, never plausible silence."""
-    return jnp.where(jnp.isfinite(excess), (excess >= 0).astype(excess.dtype), jnp.nan)
+    return jnp.where(
+        jnp.isfinite(excess), jnp.asarray(excess >= 0, jnp.result_type(excess)), jnp.nan
+    )
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(1,))

@@ -1,6 +1,6 @@
 """Files in the layout of the Spiking Heidelberg Digits (SHD)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,15 @@ class SpikeDataset:
     speakers: NDArray[Any] | None
     class_names: list[str] | None
     bin_width: float
+
+    def with_channels(self, n_channels: int) -> "SpikeDataset":
+        """The same data, with silent channels added to make up `n_channels`."""
+        extra = checks.count("n_channels", n_channels, self.spikes.shape[2]) - self.spikes.shape[2]
+        return (
+            replace(self, spikes=np.pad(self.spikes, ((0, 0), (0, 0), (0, extra))))
+            if extra
+            else self
+        )
 
 
 def load_heidelberg(

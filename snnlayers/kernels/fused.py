@@ -59,7 +59,7 @@ def simulate(
 ) -> tuple[Signal, State]:
     """The same as `core.simulate`."""
     known, _, next_state = recall_past(circuit, params, state, x, lengths)
-    inputs = {name: params[name] for name in ("W", "b", "W_rec") if name in params}
+    inputs: Params = {name: params[name] for name in ("W", "b", "W_rec") if name in params}
     inputs["x"] = known if known.dtype == jnp.uint8 else known.astype(jnp.float32)
     inputs["lengths"] = jnp.clip(lengths_of(x, lengths), 0, x.shape[1]).astype(jnp.int32)
     if has_synapse_delays(params):
@@ -141,7 +141,9 @@ def _pack(plan: _Plan, inputs: Params, coefficients: Params) -> Params:
 
 def _forward(plan: _Plan, given: Params, keep_current: bool) -> Params:
     batch, _, n_inputs = given["x"].shape
-    shapes = {"y": (batch, plan.n_steps, len(given["W"]) if "W" in given else n_inputs)}
+    shapes: dict[str, Any] = {
+        "y": (batch, plan.n_steps, len(given["W"]) if "W" in given else n_inputs)
+    }
     if plan.neuron is not None:
         shapes["variables"] = given["variables"].shape
         plan.neuron.step()  # JAX cannot be asked to trace it from inside the callback

@@ -8,8 +8,18 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from .compiling import kernel, reads, writes
 from .memory import Floats, Host, Ints
-from .simd import LANES, SQUARE, TILE, item, load, load_clipped, multiply_add, nonzero_bits, store
-from .simd import transpose_square
+from .simd import (
+    LANES,
+    SQUARE,
+    TILE,
+    item,
+    load,
+    load_clipped,
+    multiply_add,
+    nonzero_bits,
+    store,
+    transpose_square,
+)
 
 _PANEL = 2 * LANES
 _DEPTH = 256  # a panel this deep stays in the first-level cache

@@ -6,7 +6,7 @@ Indices are tuples, are never negative, and are checked when `NUMBA_BOUNDSCHECK=
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 from llvmlite import binding, ir
 from numba import config, types
@@ -22,7 +22,7 @@ SQUARE = 8
 
 FLOAT, INT32, INT64 = ir.FloatType(), ir.IntType(32), ir.IntType(64)
 
-Builder = ir.IRBuilder
+Builder: TypeAlias = ir.IRBuilder
 Typed = tuple[Any, Callable[..., Any]]
 
 

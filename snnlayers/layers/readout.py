@@ -15,7 +15,7 @@ from ..core.types import Lengths, Params, State
 from .neuron_parts import NeuronKind, init_settings
 from .synapse_parts import SynapseProgram, infer_outputs, init_synapses, read_sample
 
-_DRIVE = 0.15
+_DRIVE = 0.5
 
 
 @registry.layers("snnlayers.Readout.v1")

@@ -170,9 +170,9 @@ def init(model: Model, X: Any = None, Y: Any = None) -> None:
         scaled = ["norm_gain"]
         set_value(model, "norm_gain", drive)
         set_value(model, "norm_shift", 0)
-        set_value(model, "running_mean", currents.mean(axis=0))
-        spread = currents.var(axis=0)  # none in a sample of one held row
-        set_value(model, "running_variance", np.where(spread > 1e-6 * drive**2, spread, drive**2))
+        varies = currents.std(axis=0) > 1e-3 * drive  # a sample of one held row does not
+        set_value(model, "running_mean", np.where(varies, currents.mean(axis=0), 0))
+        set_value(model, "running_variance", np.where(varies, currents.var(axis=0), drive**2))
     if program.recurrent:
         width = model.get_dim("nO")
         spread = _FEEDBACK_SHARE * drive / np.sqrt(max(width * _SPIKES_PER_MS, 1))

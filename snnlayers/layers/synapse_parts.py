@@ -46,7 +46,7 @@ class SynapseProgram(CircuitProgram):
 
 
 def read_sample(model: Model, X: Any, assumed_rank: int = 3) -> Batch:
-    """Set `nI`, and return input to scale the weights by: some of `X`, or a stand-in if it is blank."""
+    """Set `nI`, and return input to scale weights by: some of `X` or, if blank, a stand-in."""
     if X is not None:
         batch = read_input(model, X)
         model.set_dim("nI", batch.data.shape[-1])
@@ -68,7 +68,9 @@ def read_sample(model: Model, X: Any, assumed_rank: int = 3) -> Batch:
     width = model.get_dim("nI")
     if assumed_rank == 2:
         return unpack(np.random.random((_MOST_SAMPLES, width)).astype(np.float32))
-    return unpack(np.random.random((16, 100, width)) < _ASSUMED_ACTIVITY)
+    # Spikes from other neurons come in bursts, which drive a neuron harder than even ones do.
+    bursts = np.random.gamma(1.5, 1 / 1.5, (16, 5, width)).repeat(20, axis=1)
+    return unpack(np.random.random(bursts.shape) < _ASSUMED_ACTIVITY * bursts)
 
 
 def infer_outputs(model: Model, Y: Any) -> None:

@@ -35,7 +35,7 @@ def build(description: list[Node]) -> Model:
 def _call(node: Node, children: list[Model]) -> Model:
     factory = registry.get("layers", node["factory"])
     # Some combinators would merge with a child of their own kind, but never with a stand-in.
-    stand_ins = [Model("child", child._func, dims=child._dims) for child in children]
+    stand_ins: list[Model] = [Model("child", child._func, dims=child._dims) for child in children]
     layer = factory(*stand_ins, **node["arguments"])
     for stand_in, child in zip(stand_ins, children, strict=True):
         layer.replace_node(stand_in, child)
@@ -56,8 +56,8 @@ def _find_call(layer: Model, factories: dict[str, Callable[..., Model]]) -> Node
         if twin._func is forward and twin.layers == layer.layers and _same_code(twin, layer):
             return node
     raise ValueError(
-        f"save cannot rebuild the layer {layer.name!r} from a registered factory, and a saved model "
-        "holds no code. Use model.to_disk(path), and from_disk on a model built the same way"
+        f"save cannot rebuild the layer {layer.name!r} from a registered factory, and a saved "
+        "model holds no code. Use model.to_disk(path), and from_disk on a model built the same way"
     )
 
 

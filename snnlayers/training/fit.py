@@ -21,7 +21,7 @@ from .schedules import Schedule, as_schedule
 
 @dataclass
 class History:
-    """One figure per epoch. Accuracies are left empty in regression, as is `valid_*` without data."""
+    """One figure per epoch. Accuracies stay empty in regression, as `valid_*` do without data."""
 
     loss: list[float] = field(default_factory=list)
     accuracy: list[float] = field(default_factory=list)

@@ -56,12 +56,14 @@ def load(path: str | PathLike[str]) -> Model:
     return _rebuild(config, weights)
 
 
-def check_destination(folder: Path) -> None:
+def check_destination(folder: Path, overwrite: bool = True) -> None:
     """Refuse to write over anything but a saved model."""
     if folder.is_file():
         raise ValueError(f"{folder} is a file, and a model is saved as a folder")
     if (folder / _CONFIG).exists():
         _read_config(folder)
+        if not overwrite:
+            raise FileExistsError(f"{folder} already holds a model; choose another or overwrite it")
 
 
 def _rebuild(config: dict[str, Any], weights: bytes) -> Model:

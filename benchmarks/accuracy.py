@@ -1,0 +1,59 @@
+"""Test accuracy on real data, over three seeds. Test sets are used for nothing else.
+
+SNNLAYERS_DATA=... python benchmarks/accuracy.py [TASK...]
+"""
+
+import gzip
+import os
+import pickle
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+from thinc.api import Adam, Relu, Softmax, chain, fix_random_seed
+
+from snnlayers import Readout, SpikingLayer, evaluate, fit
+from snnlayers.data import load_heidelberg
+
+DATA = Path(os.environ["SNNLAYERS_DATA"], "data")
+SEEDS = (0, 1, 2)
+
+
+def mnist():
+    with gzip.open(DATA / "mnist.pkl.gz") as file:
+        parts = pickle.load(file, encoding="bytes")
+    train, test = ((X.reshape(-1, 784) / np.float32(255), labels) for X, labels in parts)
+    model = chain(Relu(128), SpikingLayer(64, n_steps=25), Softmax())
+    fit(model, train, epochs=5, batch_size=128, optimizer=Adam(1e-3), progress=False)
+    return evaluate(model, test)
+
+
+def spoken_digits(part):
+    return load_heidelberg(DATA / f"spoken_digits_{part}.h5", duration=1000, n_channels=64)
+
+
+def digits():
+    train, test = spoken_digits("train"), spoken_digits("test")
+    model = chain(*(SpikingLayer(128, max_delay=24, dropout=0.1) for _ in range(2)), Readout())
+    fit(model, (train.spikes, train.labels), epochs=20, schedule="one_cycle", progress=False)
+    return evaluate(model, (test.spikes, test.labels))
+
+
+TASKS = {"mnist": mnist, "digits": digits}
+
+
+def main(names):
+    print("| Task | Mean | By seed | Seconds per run |\n|---|---|---|---|")
+    for name in names or TASKS:
+        start, scores = time.perf_counter(), []
+        for seed in SEEDS:
+            fix_random_seed(seed)
+            scores.append(TASKS[name]())
+        seconds = (time.perf_counter() - start) / len(SEEDS)
+        each = ", ".join(f"{score:.1%}" for score in scores)
+        print(f"| {name} | {np.mean(scores):.1%} | {each} | {seconds:.0f} |", flush=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,87 @@
+"""The documented equations as plain float64 loops, and small helpers."""
+
+import subprocess
+import sys
+
+import numpy as np
+
+from snnlayers import set_value
+
+
+def lif(x, tau_mem=10, tau_syn=None, threshold=1, reset="subtract", refractory=0, dt=1):
+    """One neuron's spikes."""
+    voltage, current, wait, spikes = 0.0, 0.0, 0, []
+    for drive in x:
+        if tau_syn is not None:
+            current = np.exp(-dt / tau_syn) * current + drive
+            drive = current * dt
+        if wait:
+            wait -= 1
+            spikes.append(0)
+            continue
+        voltage = np.exp(-dt / tau_mem) * voltage + drive
+        spikes.append(int(voltage >= threshold))
+        if spikes[-1]:
+            voltage = voltage - threshold if reset == "subtract" else 0.0
+            wait = round(refractory / dt)
+    return spikes
+
+
+def delayed(x, weight, steps):
+    y = np.zeros((*x.shape[:2], len(weight)))
+    for (o, i), k in np.ndenumerate(steps):
+        for t in range(k, x.shape[1]):
+            y[:, t, o] += weight[o, i] * x[:, t - k, i]
+    return y
+
+
+def delay_gradient(x, weight, steps, dy, dt=1):
+    lags = np.arange(-8, 9)
+    taps = lags * np.exp(-(lags**2) / 2)
+    taps /= (lags * taps).sum()
+    n_steps, gradient = x.shape[1], np.zeros(weight.shape)
+    for (o, i), k in np.ndenumerate(steps):
+        for t in range(k, n_steps):
+            inside = (t + lags >= 0) & (t + lags < n_steps)
+            slope = dy[:, t + lags[inside], o] @ taps[inside]
+            gradient[o, i] += weight[o, i] / dt * x[:, t - k, i] @ slope
+    return gradient
+
+
+def spikes(*shape, rate=0.2):
+    return (np.random.random(shape) < rate).astype(np.float32)
+
+
+def noise(*shape):
+    return np.random.standard_normal(shape).astype(np.float32)
+
+
+def with_values(layer, **values):
+    layer.initialize()
+    for name, value in values.items():
+        set_value(layer, name, value)
+    return layer
+
+
+def take_gradients(model):
+    """Copies of all gradients, in a fixed order. They are cleared."""
+    gradients = []
+    for node in model.walk():
+        for name in node.grad_names:
+            gradients.append(node.get_grad(name).copy())
+            node.get_grad(name)[:] = 0
+    return gradients
+
+
+def assert_all_close(actual, expected, tolerance=1e-4):
+    assert len(actual) == len(expected) > 0
+    for left, right in zip(actual, expected, strict=True):
+        scale = max(np.abs(right).max(initial=0), 1e-3)
+        np.testing.assert_allclose(left, right, atol=tolerance * scale, rtol=0)
+
+
+def run_python(code, *args, env=None):
+    command = [sys.executable, "-c", code, *map(str, args)]
+    result = subprocess.run(command, capture_output=True, text=True, env=env, timeout=600)
+    assert result.returncode == 0, result.stderr
+    return result

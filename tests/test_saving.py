@@ -1,0 +1,97 @@
+import json
+
+import jax.numpy as jnp
+import numpy as np
+import plain
+import pytest
+from thinc.api import LayerNorm, Linear, Maxout, Relu, Softmax, add, chain, concatenate, residual
+
+from snnlayers import (
+    LI,
+    LIF,
+    Arctan,
+    DelayedSynapse,
+    JaxWrapper,
+    Readout,
+    Repeat,
+    SpikingLayer,
+    benchmark,
+    fit,
+    load,
+    reduce_time,
+    save,
+    with_time,
+)
+
+
+def mixed_model():
+    shared = SpikingLayer(6, recurrent=True, normalize=True, dropout=0.1, dt=0.5)
+    neuron = LIF(tau_syn=2, refractory=1, surrogate=Arctan(4), learn="tau_mem", dt=0.5)
+    return chain(
+        benchmark(Relu(6, dropout=0.1), "first"),
+        Maxout(5),
+        concatenate(Linear(2), chain(Linear(4), LayerNorm())),
+        Repeat(9),
+        residual(shared),
+        shared,
+        DelayedSynapse(5, max_delay=2, per="axon", mask=np.tri(5, 6), dt=0.5),
+        neuron,
+        add(LI(dt=0.5), with_time(Linear(5))),
+        concatenate(reduce_time("max"), Readout(3, reduce="mean", max_delay=1, dt=0.5)),
+        Softmax(3),
+    )
+
+
+def test_a_new_process_opens_the_whole_model(tmp_path):
+    model, x = mixed_model(), plain.noise(8, 4)
+    model.initialize(X=x)
+    fit(model, (x, np.arange(8) % 3), epochs=3, progress=False)
+    save(model, tmp_path / "model", inputs={"bin_width": 4})
+    np.save(tmp_path / "x.npy", x)
+    script = """
+import json, sys, numpy, snnlayers
+model = snnlayers.load(sys.argv[1] + "/model")
+y = model.predict(numpy.load(sys.argv[1] + "/x.npy"))
+print(json.dumps([y.tolist(), model.attrs["inputs"], model.layers[4].layers[0] is model.layers[5]]))
+"""
+    result = plain.run_python(script, tmp_path)
+    assert json.loads(result.stdout) == [model.predict(x).tolist(), {"bin_width": 4}, True]
+    assert "first | FORWARD" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: JaxWrapper(lambda p, x: x), "cannot rebuild the layer 'jax_wrapper'"),
+        (lambda: LIF(surrogate=jnp.cos), "uses the function 'cos'"),
+    ],
+)
+def test_what_could_not_be_opened_is_refused_and_the_old_model_stays(tmp_path, make, message):
+    save(Linear(2, 3).initialize(), tmp_path)
+    with pytest.raises(ValueError, match=message):
+        save(make(), tmp_path)
+    assert load(tmp_path).get_dim("nO") == 2
+    assert make().from_bytes(make().to_bytes()).predict(np.ones((1, 1, 1))) == 1
+
+
+def test_saving_again_replaces_the_model_and_nothing_else(tmp_path):
+    (tmp_path / "weights-notes.bin").write_text("mine")
+    for width in (2, 5):
+        save(Linear(width, 3).initialize(), tmp_path)
+    assert load(tmp_path).get_dim("nO") == 5 and len(list(tmp_path.iterdir())) == 3
+    (tmp_path / "config.json").write_text('{"theme": "dark"}')
+    with pytest.raises(ValueError, match="not the config of a saved model"):
+        save(Linear(2, 3).initialize(), tmp_path)
+
+
+def test_damage_is_noticed(tmp_path):
+    with pytest.raises(FileNotFoundError, match="is not a saved model"):
+        load(tmp_path)
+    save(Linear(2, 3).initialize(), tmp_path)
+    [weights] = tmp_path.glob("*.bin")
+    weights.write_bytes(weights.read_bytes()[:-9])
+    with pytest.raises(ValueError, match="damaged"):
+        load(tmp_path)
+    (tmp_path / "config.json").write_text('{"snnlayers_format": 99}')
+    with pytest.raises(ValueError, match="has format 99"):
+        load(tmp_path)
