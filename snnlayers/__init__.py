@@ -6,6 +6,7 @@ from .bridge.wrapper import JaxWrapper
 from .core.surrogates import Arctan, Sigmoid, SuperSpike, Triangle
 from .kernels import use_backend
 from .layers.delayed_synapse import DelayedSynapse
+from .layers.first_spike_readout import FirstSpikeReadout
 from .layers.li import LI
 from .layers.lif import LIF
 from .layers.readout import Readout
@@ -16,8 +17,10 @@ from .layers.with_time import with_time
 from .timing.benchmark import benchmark
 from .timing.log import log_timings
 from .timing.operators import operators
+from .training.dropped import count_dropped
 from .training.evaluate import evaluate
 from .training.fit import History, fit
+from .training.losses import first_spike_loss
 from .training.saving import load, save
 
 __all__ = [
@@ -25,6 +28,7 @@ __all__ = [
     "LIF",
     "Arctan",
     "DelayedSynapse",
+    "FirstSpikeReadout",
     "History",
     "JaxWrapper",
     "Readout",
@@ -35,8 +39,10 @@ __all__ = [
     "Triangle",
     "benchmark",
     "core",
+    "count_dropped",
     "data",
     "evaluate",
+    "first_spike_loss",
     "fit",
     "get_value",
     "load",

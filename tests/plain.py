@@ -85,3 +85,23 @@ def run_python(code, *args, env=None):
     result = subprocess.run(command, capture_output=True, text=True, env=env, timeout=600)
     assert result.returncode == 0, result.stderr
     return result
+
+
+class Synapse:
+    """One synapse's queue, as a list of the steps at which its spikes are due."""
+
+    def __init__(self, steps, queue):
+        self.steps, self.queue, self.due, self.dropped = steps, queue, [], 0
+
+    def step(self, t, fires):
+        """Queue a new spike, and say whether one leaves."""
+        room = {"lossless": np.inf, "newest": 1, "oldest": 1}.get(self.queue, self.queue)
+        if fires and len(self.due) >= room:
+            self.dropped += 1
+            if self.queue == "newest":
+                self.due = [t + self.steps]
+        elif fires:
+            self.due.append(t + self.steps)
+        leaves = t in self.due
+        self.due = [step for step in self.due if step != t]
+        return leaves

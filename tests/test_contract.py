@@ -14,6 +14,7 @@ from snnlayers import (
     LI,
     LIF,
     DelayedSynapse,
+    FirstSpikeReadout,
     JaxWrapper,
     Readout,
     SpikingLayer,
@@ -29,6 +30,8 @@ LAYERS = {
     "LI": lambda: LI(learn="tau_mem"),
     "DelayedSynapse": lambda: DelayedSynapse(4, max_delay=5),
     "SpikingLayer": lambda: SpikingLayer(4, max_delay=5, recurrent=True),
+    "SpikingLayer, late": lambda: SpikingLayer(4, recurrent_delay=(1, 5), self_connections=False),
+    "FirstSpikeReadout": lambda: FirstSpikeReadout(4, max_delay=2),
     "Readout": lambda: Readout(4, max_delay=5),
     "with_time": lambda: with_time(Linear(4)),
     "reduce_time": lambda: reduce_time("max"),
@@ -228,6 +231,8 @@ def test_a_checkpoint_brings_its_settings(x):
     assert get_value(loaded, "tau_mem").tolist() == [3, 4, 5, 6]
 
 
-@pytest.mark.parametrize("name", [*LAYERS, "Repeat", "JaxWrapper", "benchmark"])
+@pytest.mark.parametrize(
+    "name", [*filter(str.isidentifier, LAYERS), "Repeat", "JaxWrapper", "benchmark"]
+)
 def test_factories_are_registered(name):
     assert registry.get("layers", f"snnlayers.{name}.v1") is getattr(snnlayers, name)

@@ -39,6 +39,7 @@ NEURONS = {
     "lif": (LIF(), ("tau_mem", "threshold")),
     "zero-sigmoid": (LIF("zero", core.Sigmoid()), ("tau_mem", "tau_syn", "threshold")),
     "refractory": (LIF("subtract", core.Triangle(), True), ("tau_mem", "threshold", "refractory")),
+    "timed": (core.TimedIntegrateAndFire(), ("tau_mem", "tau_syn", "threshold", "refractory")),
     "adaptive": (Adaptive(), ("tau_mem", "threshold")),
 }
 RANGES = {"tau_mem": (3, 20), "tau_syn": (1, 3), "threshold": (0.6, 1.4), "refractory": (0, 4)}
@@ -47,6 +48,8 @@ CASES = [
     *(("none", parts) for parts in ("W", "W synapse")),
     *((name, "W") for name in ("integrator", "zero-sigmoid", "refractory")),
     ("adaptive", "W synapse rec"),
+    *(("lif", parts) for parts in ("W rec late", "rec late", "W axon rec late")),
+    ("timed", "W synapse rec late"),
 ]
 
 
@@ -62,9 +65,17 @@ def make_case(neuron, parts, seed, batch, n_steps, n_in, n_out, density, max_del
         params["W_rec"] = rng.normal(0, width**-0.5 / 2, (width, width))
     if "synapse" in parts or "axon" in parts:
         params["delay"] = rng.uniform(0, max_delay, (width, n_in) if "synapse" in parts else n_in)
+    if "late" in parts:
+        shape = width if "axon" in parts else (width, width)
+        params["delay_rec"] = rng.uniform(rng.choice([1, max(1, max_delay / 4)]), max_delay, shape)
     params = {name: np.float32(value) for name, value in params.items()}
     x = rng.integers(1, 3, (batch, n_steps, n_in)) * (rng.random((batch, n_steps, n_in)) < density)
-    return core.Circuit(dynamics, max_delay), params, x.astype(np.uint8), rng
+    return (
+        core.Circuit(dynamics, max_delay, max_delay_rec=max_delay, timed=neuron == "timed"),
+        params,
+        x.astype(np.uint8),
+        rng,
+    )
 
 
 def results_and_gradients(simulate, circuit, params, state, x, lengths):

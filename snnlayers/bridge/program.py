@@ -21,6 +21,13 @@ class Program:
         """What `params` holds, by name."""
         return {}
 
+    def effective(self, params: Params) -> Params:
+        """The values that `apply` is given, from the stored ones. It takes NumPy arrays too."""
+        return params
+
+    def check_differentiable(self, x: Any) -> None:
+        """Refuse input for which the gradient would be wrong."""
+
     def init_state(self, params: Params, x: Array) -> State:
         """The state at rest, for the batch `x`."""
         return {}

@@ -51,6 +51,26 @@ class Quantity:
 
 
 @dataclass(frozen=True)
+class Bias(Quantity):
+    """Input that comes at every step.
+
+    It is stored in units that shrink with a fine step, at which an
+    ordinary learning rate would else be far too high.
+    """
+
+    per_step: float = 1.0
+
+    def read(self, model: Model, name: str) -> Host:
+        return super().read(model, name) * np.float32(self.per_step)
+
+    def write(self, model: Model, name: str, value: Host) -> None:
+        super().write(model, name, value / np.float32(self.per_step))
+
+    def add_gradient(self, model: Model, name: str, gradient: Host) -> None:
+        super().add_gradient(model, name, gradient * np.float32(self.per_step))
+
+
+@dataclass(frozen=True)
 class Statistic(Quantity):
     """A parameter that the forward pass updates, and no optimizer."""
 

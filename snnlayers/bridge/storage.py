@@ -21,7 +21,12 @@ def storable(cls: Class) -> Class:
     return cls
 
 
-for _class in (core.LeakyIntegrator, core.LeakyIntegrateAndFire, *SURROGATES.values()):
+for _class in (
+    core.LeakyIntegrator,
+    core.LeakyIntegrateAndFire,
+    core.TimedIntegrateAndFire,
+    *SURROGATES.values(),
+):
     storable(_class)
 
 

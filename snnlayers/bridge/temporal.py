@@ -10,6 +10,7 @@ from thinc.api import Model
 from .. import checks
 from .compiled import Arrays, Compiled, check_gradient
 from .host import Host, compact, free_zeros, is_discrete
+from .keeping import KEEPER
 from .program import Program
 from .quantities import Statistic
 from .sequences import Batch, Buckets, resize_time, unpack
@@ -55,11 +56,15 @@ def forward(model: Model, X: Any, is_train: bool) -> tuple[Any, Callable]:
 
     trained, fixed = _split(program, read_values(model, x.shape[-1]))
     key = _draw_key(model, fixed) if is_train else None
-    y, statistics, backward = _compile(program)(
-        trained, x, (fixed, lengths, key), is_train=is_train, needs_dx=not is_discrete(batch.data)
+    keeper = KEEPER.get()
+    rest = fixed, lengths, key, None if keeper is None else keeper.recall(model, batch)
+    y, state, backward = _compile(program, keeper is not None)(
+        trained, x, rest, is_train=is_train, needs_dx=not is_discrete(batch.data)
     )
-    for name, value in statistics.items():
+    for name, value in state.pop("statistics", {}).items():
         model.set_param(name, np.array(value))  # type: ignore[arg-type]
+    if keeper is not None:
+        keeper.keep(model, state)
 
     keeps_time = x.ndim == y.ndim == 3
     if keeps_time:
@@ -67,6 +72,7 @@ def forward(model: Model, X: Any, is_train: bool) -> tuple[Any, Callable]:
     shape = y.shape
 
     def backprop(dY: Any) -> Any:
+        program.check_differentiable(batch.data)
         dy = check_gradient(model.name, unpack(dY).data, shape)
         gradients, dx = backward(resize_time(dy, x.shape[1]) if keeps_time else dy)
         for name, gradient in gradients.items():
@@ -113,11 +119,11 @@ def _draw_key(model: Model, fixed: Arrays) -> Host:
 
 
 @lru_cache(maxsize=256)
-def _compile(program: Program) -> Compiled:
+def _compile(program: Program, returns_state: bool) -> Compiled:
     def run(trained: Any, x: Any, rest: Any) -> tuple[Any, Any]:
-        fixed, lengths, key = rest
-        params = trained | fixed
-        y, state = program.apply(params, program.init_state(params, x), x, lengths, key)
-        return y, state.get("statistics", {})
+        fixed, lengths, key, state = rest
+        params = program.effective(trained | fixed)
+        y, state = program.apply(params, state or program.init_state(params, x), x, lengths, key)
+        return y, state if returns_state else {"statistics": state.get("statistics", {})}
 
     return Compiled(run)

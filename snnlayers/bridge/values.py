@@ -8,7 +8,7 @@ from thinc.api import Model
 
 from .. import checks
 from .host import Host
-from .quantities import Duration, Quantity, Scale
+from .quantities import Duration, Mask, Quantity, Scale
 
 
 def get_value(layer: Model, name: str) -> Host:
@@ -18,7 +18,8 @@ def get_value(layer: Model, name: str) -> Host:
         if name not in layer.attrs["fixed"]:
             raise _uninitialized(layer, name)
         kind = replace(kind, learned=False)
-    return np.array(_read(layer, name, kind), np.float32)
+    values = layer.attrs["fixed"] | {name: kind.read(layer, name)}
+    return np.array(layer.attrs["program"].effective(values)[name], np.float32)
 
 
 def set_value(layer: Model, name: str, value: Any) -> None:
@@ -27,21 +28,25 @@ def set_value(layer: Model, name: str, value: Any) -> None:
     array = kind.checked(name, value)
     shape = tuple(layer.maybe_get_dim(dim) for dim in kind.dims)
     _check_shape(name, array, kind.dims, shape)
-    is_setting = isinstance(kind, Scale | Duration)
-    if is_setting or name == "mask":
+    is_setting, is_mask = isinstance(kind, Scale | Duration), isinstance(kind, Mask)
+    if is_setting or is_mask:
         layer.attrs["fixed"][name] = array  # also where a learned setting starts from
-    if None in shape and not (is_setting or name == "mask"):
+    if None in shape and not (is_setting or is_mask):
         raise _uninitialized(layer, name)
     if None not in shape and (kind.learned or not is_setting):
         kind.write(layer, name, np.broadcast_to(array, shape).copy())  # type: ignore[arg-type]
 
 
 def set_dt(model: Model, dt: float) -> Model:
-    """Give every layer the step `dt`. Delays and time constants keep their values in ms."""
+    """Give every layer the step `dt`. All values stay as they are, times in ms."""
     dt = checks.positive("dt", dt)
-    for node in model.walk():
-        if hasattr(node.attrs.get("program"), "dt"):
-            node.attrs["program"] = replace(node.attrs["program"], dt=dt)
+    layers = [node for node in model.walk() if hasattr(node.attrs.get("program"), "dt")]
+    programs = [replace(layer.attrs["program"], dt=dt) for layer in layers]  # any may refuse
+    for layer, program in zip(layers, programs, strict=True):
+        bias = layer.attrs["program"].quantities.get("b")
+        if bias is not None and _is_set(layer, "b", bias):
+            program.quantities["b"].write(layer, "b", bias.read(layer, "b"))
+        layer.attrs["program"] = program
     return model
 
 
@@ -61,19 +66,12 @@ def read_values(layer: Model, n_inputs: int) -> dict[str, Host]:
     for name, kind in layer.attrs["program"].quantities.items():
         if not _is_set(layer, name, kind):
             raise _uninitialized(layer, name)
-        value = _read(layer, name, kind)
+        value = kind.read(layer, name)
         if not layer.has_dim("nI"):
             _check_shape(name, value, kind.dims, (n_inputs,))
         if not isinstance(kind, Duration) or value.any():  # no refractory period, no cost
             values[name] = value
     return values
-
-
-def _read(layer: Model, name: str, kind: Quantity) -> Host:
-    value = kind.read(layer, name)
-    if name == "W" and "mask" in layer.attrs["fixed"]:
-        return value * layer.attrs["fixed"]["mask"]
-    return value
 
 
 def _is_set(layer: Model, name: str, kind: Quantity) -> bool:

@@ -1,21 +1,29 @@
 """The mathematics, in pure JAX. It takes every JAX transformation and runs on every device."""
 
+from .checkpointing import scan
 from .circuit import Circuit, init_state, simulate
-from .neurons import Dynamics, LeakyIntegrateAndFire, LeakyIntegrator
+from .lines import DelayLine
+from .neurons import Dynamics, LeakyIntegrateAndFire, LeakyIntegrator, TimedIntegrateAndFire
 from .reductions import reduce_steps
+from .spike_times import crossing_lateness, move
 from .surrogates import Arctan, Sigmoid, SuperSpike, Triangle, spike
 
 __all__ = [
     "Arctan",
     "Circuit",
+    "DelayLine",
     "Dynamics",
     "LeakyIntegrateAndFire",
     "LeakyIntegrator",
     "Sigmoid",
     "SuperSpike",
+    "TimedIntegrateAndFire",
     "Triangle",
+    "crossing_lateness",
     "init_state",
+    "move",
     "reduce_steps",
+    "scan",
     "simulate",
     "spike",
 ]

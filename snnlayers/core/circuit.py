@@ -1,15 +1,20 @@
 """Synapses, then neurons, then feedback: the computation behind every spiking layer."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from . import delays
-from .masking import lengths_of, mask_padding
+from . import checkpointing, delays
+from .lines import DelayLine, Queue
+from .masking import keep_ended, lengths_of, mask_padding
 from .neurons import Dynamics
 from .types import Frame, Lengths, Params, Signal, State, Weights
+
+Simulate: TypeAlias = Callable[["Circuit", Params, State, Signal, Lengths], tuple[Signal, State]]
 
 
 @dataclass(frozen=True)
@@ -20,15 +25,39 @@ class Circuit:
     - `delay` in ms, shaped like `W` or (inputs,): delays per synapse or per axon.
     - The settings of `neuron`, each a scalar or (outputs,). Without one, the output is the current.
     - `W_rec` (outputs, outputs): feedback, which arrives one step later.
+    - `delay_rec`, shaped like `W_rec` or (outputs,): the feedback's latency instead, from `dt` to
+      `max_delay_rec`.
+
+    `queue` is the policy of every delay, as in `DelayLine`. `timed` is for spike-time gradients.
     """
 
     neuron: Dynamics | None = None
     max_delay: float = 0.0
     dt: float = 1.0
+    max_delay_rec: float = 0.0
+    queue: Queue = "lossless"
+    timed: bool = False
 
     @property
     def max_steps(self) -> int:
         return round(self.max_delay / self.dt)
+
+    @property
+    def max_steps_rec(self) -> int:
+        return max(1, round(self.max_delay_rec / self.dt))
+
+    @property
+    def is_lossless(self) -> bool:
+        return self.queue == "lossless"
+
+    @property
+    def input_line(self) -> DelayLine:
+        return DelayLine(self.max_delay, self.dt, self.queue, self.timed)
+
+    @property
+    def feedback_line(self) -> DelayLine:
+        """It counts in steps, and gets each spike one step after it was fired."""
+        return DelayLine(self.max_steps_rec - 1, 1.0, self.queue, self.timed)
 
     def coefficients(self, params: Params, width: int) -> Params:
         """The neuron's coefficients, each shaped (1, width)."""
@@ -43,13 +72,20 @@ def init_state(circuit: Circuit, params: Params, x: Array) -> State:
     batch, n_inputs = x.shape[0], x.shape[-1]
     width = params["W"].shape[0] if "W" in params else n_inputs
     state: State = {}
-    if "delay" in params:
-        # Whatever came before the recorded past is silence, so at rest none is needed.
+    # Whatever came before a recorded past is silence, so at rest none is needed.
+    if "delay" in params and circuit.is_lossless:
         state["past"] = jnp.zeros((batch, 0, n_inputs), x.dtype)
+    elif "delay" in params:
+        state["input_line"] = circuit.input_line.init(batch, width, n_inputs, params["W"].dtype)
     if circuit.neuron is not None:
         state["neurons"] = circuit.neuron.init(circuit.coefficients(params, width), (batch, width))
-    if "W_rec" in params:
+    if "delay_rec" in params and circuit.is_lossless:
+        state["echo"] = jnp.zeros((batch, 0, width), params["W_rec"].dtype)
+    elif "W_rec" in params:
         state["spikes"] = jnp.zeros((batch, width), params["W_rec"].dtype)
+    if "delay_rec" in params and not circuit.is_lossless:
+        dtype = params["W_rec"].dtype
+        state["feedback_line"] = circuit.feedback_line.init(batch, width, width, dtype)
     return state
 
 
@@ -62,14 +98,35 @@ def simulate(
     >>> params = {"tau_mem": 10.0, "threshold": 1.0}
     >>> spikes, state = simulate(circuit, params, init_state(circuit, params, x), x)
     """
+    if has_echo(state):
+        return simulate_with_echo(simulate, circuit, params, state, x, lengths)
     x = mask_padding(x, lengths)
-    current, n_past, next_state = recall_past(circuit, params, state, x, lengths)
-    if "W" in params:
-        current = _transmit(circuit, params, current, n_past, lengths)
+    if "delay" in params and not circuit.is_lossless:
+        current, next_state = _transmit_by_steps(circuit, params, state, x, lengths)
+    else:
+        current, n_past, next_state = recall_past(circuit, params, state, x, lengths)
+        if "W" in params:
+            current = _transmit(circuit, params, current, n_past, lengths)
     if circuit.neuron is None:
         return mask_padding(current, lengths), next_state
     y, neuron_state = _integrate(circuit, params, state, current, lengths)
-    return mask_padding(y, lengths), next_state | neuron_state
+    y = mask_padding(y, lengths)
+    return y, next_state | neuron_state | next_echo(circuit, state, y, lengths)
+
+
+def count_dropped(state: State) -> Array | int:
+    """The spikes that a circuit's queues have dropped, for each sample and receiver."""
+    return sum(state[name]["dropped"] for name in ("input_line", "feedback_line") if name in state)
+
+
+def split_params(params: Params) -> tuple[Params, Params]:
+    """Those of the input's synapses, and the others."""
+    return _partition(params, ("W", "b", "delay"))
+
+
+def split_state(state: State) -> tuple[State, State]:
+    """That of the input's synapses, and the rest."""
+    return _partition(state, ("past", "input_line"))
 
 
 def recall_past(
@@ -83,17 +140,52 @@ def recall_past(
         return x, 0, {}
     n_past, max_steps = state["past"].shape[1], circuit.max_steps
     known = jnp.concatenate([state["past"], x], axis=1) if n_past else x
-    padded = jnp.pad(known, ((0, 0), (max_steps - n_past, 0), (0, 0)))
-    latest = jax.vmap(lambda sample, end: jax.lax.dynamic_slice_in_dim(sample, end, max_steps))
-    next_state = {"past": latest(padded, lengths_of(x, lengths))}
+    next_state = {"past": _latest(state["past"], x, lengths, max_steps)}
     if has_synapse_delays(params):
         return known, n_past, next_state
     delay = params["delay"] / circuit.dt
-    return delays.shift(max_steps, n_past, known.astype(delay.dtype), delay, lengths), 0, next_state
+    shifted = delays.shift(
+        max_steps, n_past, known.astype(delay.dtype), delay, lengths, circuit.timed
+    )
+    return shifted, 0, next_state
 
 
 def has_synapse_delays(params: Params) -> bool:
     return "delay" in params and params["delay"].ndim == 2
+
+
+def has_echo(state: State) -> bool:
+    """Whether outputs of an earlier call may still be on their way back."""
+    return "echo" in state and state["echo"].shape[1] > 0
+
+
+def next_echo(circuit: Circuit, state: State, y: Signal, lengths: Lengths) -> State:
+    if "echo" not in state:
+        return {}
+    return {"echo": _latest(state["echo"], y, lengths, circuit.max_steps_rec + 1)}
+
+
+def simulate_with_echo(
+    simulate: Simulate, circuit: Circuit, params: Params, state: State, x: Signal, lengths: Lengths
+) -> tuple[Signal, State]:
+    """Deliver the earlier outputs as one more input, and leave `simulate` only the new ones."""
+    synapses, others = split_params(params)
+    current, after = simulate(
+        replace(circuit, neuron=None), synapses, split_state(state)[0], x, lengths
+    )
+
+    # It starts a step early, since a delay's gradient moves arrivals from there into this call.
+    echo, reach = state["echo"], min(x.shape[1], circuit.max_steps_rec + 1)
+    arrivals, _ = simulate(
+        Circuit(None, circuit.max_delay_rec, circuit.dt, timed=True),
+        {"W": params["W_rec"], "b": jnp.zeros_like(echo[0, 0]), "delay": params["delay_rec"]},
+        {"past": echo[:, :-1]},
+        jnp.pad(echo[:, -1:], ((0, 0), (0, reach), (0, 0))),
+        None if lengths is None else jnp.minimum(lengths, reach) + 1,
+    )
+    current = current.astype(arrivals.dtype).at[:, :reach].add(arrivals[:, 1:])
+    y, neuron_state = simulate(circuit, others, state | {"echo": echo[:, :0]}, current, lengths)
+    return y, after | neuron_state | next_echo(circuit, state, y, lengths)
 
 
 def project(x: Array, weight: Weights) -> Array:
@@ -101,40 +193,98 @@ def project(x: Array, weight: Weights) -> Array:
     return jnp.matmul(x.astype(weight.dtype), weight.T, precision="highest")
 
 
+def _partition(values: State, names: tuple[str, ...]) -> tuple[State, State]:
+    named = {name: values[name] for name in names if name in values}
+    return named, {name: value for name, value in values.items() if name not in names}
+
+
+def _latest(past: Signal, x: Signal, lengths: Lengths, n_steps: int) -> Signal:
+    """The last `n_steps` of `past` followed by each sample's valid steps of `x`."""
+    known = jnp.concatenate([past, x], axis=1) if past.shape[1] else x
+    padded = jnp.pad(known, ((0, 0), (n_steps - past.shape[1], 0), (0, 0)))
+    if lengths is None:
+        return padded[:, x.shape[1] :]
+    window = jax.vmap(lambda sample, end: jax.lax.dynamic_slice_in_dim(sample, end, n_steps))
+    return window(padded, lengths_of(x, lengths))
+
+
 def _transmit(circuit: Circuit, params: Params, x: Signal, n_past: int, lengths: Lengths) -> Signal:
     weight = params["W"]
     if has_synapse_delays(params):
-        delay = params["delay"] / circuit.dt
-        y = delays.deliver(
-            circuit.max_steps, n_past, x.astype(weight.dtype), weight, delay, lengths
-        )
+        delay, x = params["delay"] / circuit.dt, x.astype(weight.dtype)
+        y = delays.deliver(circuit.max_steps, n_past, x, weight, delay, lengths, circuit.timed)
     else:
         y = project(x, weight)
     return y + params["b"][None, None]
 
 
+def _transmit_by_steps(
+    circuit: Circuit, params: Params, state: State, x: Signal, lengths: Lengths
+) -> tuple[Signal, State]:
+    line = circuit.input_line
+
+    def advance(before: State, spikes: Frame) -> tuple[State, Frame]:
+        return line.step(params["W"], params["delay"], before, spikes)[::-1]
+
+    end, y = _scan_valid(advance, state["input_line"], x, lengths, line.has_synapse_state)
+    return y + params["b"][None, None], {"input_line": end}
+
+
 def _integrate(
     circuit: Circuit, params: Params, state: State, current: Signal, lengths: Lengths
 ) -> tuple[Signal, State]:
-    neuron = circuit.neuron
+    neuron, line = circuit.neuron, circuit.feedback_line
     assert neuron is not None
-    coefficients = circuit.coefficients(params, current.shape[-1])
+    batch, _, width = current.shape
+    coefficients = circuit.coefficients(params, width)
+    dtype = jnp.result_type(current, *state["neurons"])
+    # Recomputing a step is cheaper than storing all that its derivative needs.
+    step = jax.checkpoint(neuron.step, prevent_cse=False)
 
-    def advance(before: State, inputs: tuple[Array, Frame]) -> tuple[State, Frame]:
-        t, drive = inputs
-        if "W_rec" in params:
+    def advance(before: State, drive: Frame) -> tuple[State, Frame]:
+        after: State = {}
+        if "delay_rec" in params:
+            arrivals, after["feedback_line"] = line.step(
+                params["W_rec"], lags, before["feedback_line"], before["spikes"]
+            )
+            drive = drive + arrivals
+        elif "W_rec" in params:
             drive = drive + project(before["spikes"], params["W_rec"])
-        y, variables = neuron.step(coefficients, before["neurons"], drive)
-        after: State = {"neurons": variables} | ({"spikes": y} if "W_rec" in params else {})
+        y, after["neurons"] = step(coefficients, before["neurons"], drive)
+        return after | ({"spikes": y} if "W_rec" in params else {}), y
+
+    kept: list[str] = [name for name in ("neurons", "spikes", "feedback_line") if name in state]
+    start = {name: state[name] for name in kept}
+    start["neurons"] = tuple(variable.astype(dtype) for variable in start["neurons"])
+    if "delay_rec" in params:
+        lags = delays.snap(params["delay_rec"] / circuit.dt) - 1
+    if "echo" in state:  # the ring lasts for this call only, as the outputs say what is in it
+        start["spikes"] = jnp.zeros((batch, width), dtype)
+        start["feedback_line"] = line.init(batch, width, width, dtype)
+    checkpoint = "feedback_line" in state and line.has_synapse_state
+    end, y = _scan_valid(advance, start, current.astype(dtype), lengths, checkpoint, kept)
+    return y, {name: end[name] for name in kept}
+
+
+def _scan_valid(
+    advance: checkpointing.Step,
+    start: State,
+    x: Signal,
+    lengths: Lengths,
+    checkpoint: bool,
+    kept: list[str] | None = None,
+) -> tuple[State, Signal]:
+    """Scan over time. The parts of the state in `kept`, or all, stop at each sample's length."""
+
+    def step(before: State, inputs: tuple[Array, Frame]) -> tuple[State, Frame]:
+        after, y = advance(before, inputs[1])
         if lengths is not None:
-            running = (t < lengths)[:, None]
-            after = jax.tree.map(lambda new, old: jnp.where(running, new, old), after, before)
+            running = inputs[0] < lengths
+            after |= {
+                name: keep_ended(running, after[name], before[name]) for name in kept or start
+            }
         return after, y
 
-    dtype = jnp.result_type(current, *state["neurons"])
-    start = {name: state[name] for name in ("neurons", "spikes") if name in state}
-    start = jax.tree.map(lambda variable: variable.astype(dtype), start)
-    steps = (jnp.arange(current.shape[1]), current.astype(dtype).swapaxes(0, 1))
-    # Recomputing a step is cheaper than storing all that its derivative needs.
-    end, y = jax.lax.scan(jax.checkpoint(advance, prevent_cse=False), start, steps)
-    return y.swapaxes(0, 1), end
+    steps = jnp.arange(x.shape[1]), x.swapaxes(0, 1)
+    end, y = checkpointing.scan(step, start, steps, checkpoint=checkpoint)
+    return end, y.swapaxes(0, 1)

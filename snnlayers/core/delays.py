@@ -23,6 +23,9 @@ _BUMP = _LAGS * np.exp(-(_LAGS**2) / 2)
 SLOPE_TAPS = _BUMP / np.sum(_LAGS * _BUMP)
 """`h[-5..5]`: `sum(h[j] * f[t + j])` is a smoothed derivative of `f` at `t`."""
 
+STEP_TAPS = np.select([_LAGS == 0, _LAGS == 1], [-1.0, 1.0])
+"""The same for `f[t + 1] - f[t]`, which feedback and spike-time gradients use."""
+
 # A convolution's cost grows with the longest delay and a gather's does not.
 _LONGEST_CONVOLVED = 16
 
@@ -31,14 +34,25 @@ def whole_steps(delay: Array, max_steps: int) -> Array:
     return jnp.clip(jnp.round(delay), 0, max_steps).astype(jnp.int32)
 
 
+def snap(steps: Array) -> Array:
+    """`steps` rounded, with their gradient left as it is."""
+    return steps + jax.lax.stop_gradient(jnp.round(steps) - steps)
+
+
 def show_nan(values: Array, delay: Array) -> Array:
     """Make `values` NaN where `delay` is, which rounding to an integer would hide."""
     return values + jnp.where(jnp.isnan(delay), jnp.nan, 0)
 
 
-@partial(jax.custom_jvp, nondiff_argnums=(0, 1))
+@partial(jax.custom_jvp, nondiff_argnums=(0, 1, 6))
 def deliver(
-    max_steps: int, n_past: int, x: Signal, weight: Weights, delay: Weights, lengths: Lengths
+    max_steps: int,
+    n_past: int,
+    x: Signal,
+    weight: Weights,
+    delay: Weights,
+    lengths: Lengths,
+    timed: bool = False,
 ) -> Signal:
     """`y[t, o] = sum_i weight[o, i] * x[t - round(delay[o, i]), i]`.
 
@@ -46,6 +60,8 @@ def deliver(
     derivative of what its synapse delivers. In reverse mode, with `k` the rounded delay:
 
         d_delay[o, i] = weight[o, i] * sum_t x[t - k, i] * sum_j h[j] * dY[t + j, o]
+
+    `h` is `SLOPE_TAPS` or, if `timed`, `STEP_TAPS`.
     """
     steps = whole_steps(delay, max_steps)
     return _weigh(max_steps, n_past, steps, x, show_nan(weight, delay))
@@ -53,26 +69,31 @@ def deliver(
 
 @partial(deliver.defjvp, symbolic_zeros=True)
 def _deliver_jvp(
-    max_steps: int, n_past: int, primals: tuple, tangents: tuple
+    max_steps: int, n_past: int, timed: bool, primals: tuple, tangents: tuple
 ) -> tuple[Signal, Signal]:
     x, weight, delay, lengths = primals
     dx, d_weight, d_delay, _ = tangents
 
     def again(x: Signal, weight: Weights) -> Signal:
-        return deliver(max_steps, n_past, x, weight, delay, lengths)
+        return deliver(max_steps, n_past, x, weight, delay, lengths, timed)
 
     y = again(x, weight)
     return y, _sum_terms(
         y,
         (dx, lambda: again(dx, weight)),
         (d_weight, lambda: again(x, d_weight)),
-        (d_delay, lambda: _postpone(again(x, weight * d_delay), lengths)),
+        (d_delay, lambda: _postpone(again(x, weight * d_delay), lengths, timed)),
     )
 
 
-@partial(jax.custom_jvp, nondiff_argnums=(0, 1))
+@partial(jax.custom_jvp, nondiff_argnums=(0, 1, 5))
 def shift(
-    max_steps: int, n_past: int, x: Signal, delay: Float[Array, " inputs"], lengths: Lengths
+    max_steps: int,
+    n_past: int,
+    x: Signal,
+    delay: Float[Array, " inputs"],
+    lengths: Lengths,
+    timed: bool = False,
 ) -> Signal:
     """`y[t, i] = x[t - round(delay[i]), i]`: a delay per axon, with the gradient of `deliver`."""
     sent_at = jnp.arange(n_past, x.shape[1])[:, None] - whole_steps(delay, max_steps)[None, :]
@@ -82,29 +103,35 @@ def shift(
 
 @partial(shift.defjvp, symbolic_zeros=True)
 def _shift_jvp(
-    max_steps: int, n_past: int, primals: tuple, tangents: tuple
+    max_steps: int, n_past: int, timed: bool, primals: tuple, tangents: tuple
 ) -> tuple[Signal, Signal]:
     x, delay, lengths = primals
     dx, d_delay, _ = tangents
-    y = shift(max_steps, n_past, x, delay, lengths)
+    y = shift(max_steps, n_past, x, delay, lengths, timed)
     return y, _sum_terms(
         y,
-        (dx, lambda: shift(max_steps, n_past, dx, delay, lengths)),
-        (d_delay, lambda: _postpone(y * d_delay[None, None], lengths)),
+        (dx, lambda: shift(max_steps, n_past, dx, delay, lengths, timed)),
+        (d_delay, lambda: _postpone(y * d_delay[None, None], lengths, timed)),
     )
+
+
+def is_live(tangent: Array | SymbolicZero) -> bool:
+    """Whether a tangent may be other than zero."""
+    return not isinstance(tangent, SymbolicZero)
 
 
 def _sum_terms(like: Array, *terms: tuple[Array, Callable[[], Array]]) -> Array:
     """Add up the terms whose tangent is not known to be zero."""
-    live = [term() for tangent, term in terms if not isinstance(tangent, SymbolicZero)]
+    live = [term() for tangent, term in terms if is_live(tangent)]
     return sum(live[1:], live[0]) if live else jnp.zeros_like(like)
 
 
-def _postpone(arrivals: Signal, lengths: Lengths) -> Signal:
+def _postpone(arrivals: Signal, lengths: Lengths, timed: bool) -> Signal:
     """How `arrivals` changes, per step that it comes later."""
     n_steps = arrivals.shape[1]
     padded = jnp.pad(mask_padding(arrivals, lengths), ((0, 0), (SLOPE_RADIUS,) * 2, (0, 0)))
-    moved = [float(tap) * padded[:, j : j + n_steps] for j, tap in enumerate(SLOPE_TAPS[::-1])]
+    taps = (STEP_TAPS if timed else SLOPE_TAPS)[::-1]
+    moved = [float(tap) * padded[:, j : j + n_steps] for j, tap in enumerate(taps) if tap]
     return mask_padding(sum(moved[1:], moved[0]), lengths)
 
 

@@ -1,5 +1,8 @@
 """Keeping the padding of short samples out of results."""
 
+from typing import Any
+
+import jax
 import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Bool
@@ -21,3 +24,12 @@ def mask_padding(x: Signal, lengths: Lengths, fill: float = 0) -> Signal:
 def lengths_of(x: Signal, lengths: Lengths) -> Array:
     """`lengths`, spelt out where it is None."""
     return jnp.full(x.shape[0], x.shape[1], jnp.int32) if lengths is None else lengths
+
+
+def keep_ended(running: Array, after: Any, before: Any) -> Any:
+    """The state `after` for the samples that are running, and the one `before` for the others."""
+
+    def choose(new: Array, old: Array) -> Array:
+        return jnp.where(jnp.expand_dims(running, range(1, new.ndim)), new, old)
+
+    return jax.tree.map(choose, after, before)

@@ -4,15 +4,18 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Protocol, TypeAlias
 
-import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.lax import stop_gradient
 
 from .. import checks
+from .spike_times import crossing_lateness, move, tangent_of
 from .surrogates import SuperSpike, Surrogate, spike
 from .types import Params
 
 Variables: TypeAlias = tuple[Array, ...]
+
+_DECAYS = {"beta": "tau_mem", "alpha": "tau_syn", "gamma": "tau_rise"}
 
 
 class Dynamics(Hashable, Protocol):
@@ -37,26 +40,29 @@ class LeakyIntegrator:
         without tau_syn:  v = beta * v + x
         with tau_syn:     i = alpha * i + x;  v = beta * v + i * dt
 
-    The state is `(v,)` or `(v, i)`.
+    With `tau_rise` too, and `gamma = exp(-dt / tau_rise)`, the input first passes through
+    `r = gamma * r + (1 - gamma) * x`. The state is `(v,)`, `(v, i)` or `(v, i, r)`.
     """
 
     def coefficients(self, settings: Params, dt: float) -> Params:
-        decays = {"beta": jnp.exp(-dt / settings["tau_mem"])}
-        if "tau_syn" in settings:
-            decays |= {"alpha": jnp.exp(-dt / settings["tau_syn"]), "dt": jnp.asarray(dt)}
-        return decays
+        decays = {
+            name: jnp.exp(-dt / settings[tau]) for name, tau in _DECAYS.items() if tau in settings
+        }
+        return decays | ({"dt": jnp.asarray(dt)} if "alpha" in decays else {})
 
     def init(self, coefficients: Params, shape: tuple[int, ...]) -> Variables:
-        return (jnp.zeros(shape, coefficients["beta"].dtype),) * (1 + ("alpha" in coefficients))
+        return (jnp.zeros(shape, coefficients["beta"].dtype),) * len(_DECAYS.keys() & coefficients)
 
     def step(self, coefficients: Params, state: Variables, x: Array) -> tuple[Array, Variables]:
-        leaked = coefficients["beta"] * state[0]
-        if "alpha" not in coefficients:
-            voltage = leaked + x
-            return voltage, (voltage,)
-        current = coefficients["alpha"] * state[1] + x
-        voltage = leaked + current * coefficients["dt"]
-        return voltage, (voltage, current)
+        filters: Variables = ()
+        if "gamma" in coefficients:
+            x = coefficients["gamma"] * state[2] + (1 - coefficients["gamma"]) * x
+            filters = (x,)
+        if "alpha" in coefficients:
+            current = coefficients["alpha"] * state[1] + x
+            x, filters = current * coefficients["dt"], (current, *filters)
+        voltage = coefficients["beta"] * state[0] + x
+        return voltage, (voltage, *filters)
 
 
 _MEMBRANE = LeakyIntegrator()
@@ -99,11 +105,39 @@ class LeakyIntegrateAndFire:
         spikes = jnp.where(waiting & (spikes >= 0), 0, spikes)  # a NaN still shows
         voltage = self._reset(coefficients, jnp.where(waiting, state[0], charged), spikes)
         wait = jnp.where(spikes > 0, coefficients["pause"], jnp.maximum(state[-1] - 1, 0))
-        return spikes, (voltage, *currents, jax.lax.stop_gradient(wait))
+        return spikes, (voltage, *currents, stop_gradient(wait))
 
     def _reset(self, coefficients: Params, voltage: Array, spikes: Array) -> Array:
         if self.detach_reset:
-            spikes = jax.lax.stop_gradient(spikes)
+            spikes = stop_gradient(spikes)
         if self.reset == "zero":
             return voltage * (1 - spikes)
         return voltage - coefficients["threshold"] * spikes
+
+
+@dataclass(frozen=True)
+class TimedIntegrateAndFire(LeakyIntegrateAndFire):
+    """The same neuron, with gradients that say when it spikes. See `spike_times`.
+
+    A spike passes its lateness on, and the reset forgets all else. A neuron that starts to charge
+    `k` steps late is lower by `k` times its rise. That lateness is one more state variable.
+    """
+
+    def init(self, coefficients: Params, shape: tuple[int, ...]) -> Variables:
+        voltage, *others = super().init(coefficients, shape)
+        return voltage, *others, voltage
+
+    def step(self, coefficients: Params, state: Variables, x: Array) -> tuple[Array, Variables]:
+        state, pending, threshold = state[:-1], state[-1], coefficients["threshold"]
+        spikes, (voltage, *others) = super().step(coefficients, state, x)
+        spikes, voltage = stop_gradient((spikes, voltage))
+        waiting, has_just_fired = jnp.asarray(False), jnp.asarray(True)
+        if "pause" in coefficients:
+            waiting, has_just_fired = state[-1] > 0, state[-1] == coefficients["pause"]
+
+        charged, _ = _MEMBRANE.step(coefficients, state, x)
+        charged = charged - stop_gradient(charged - state[0]) * pending
+        lateness = jnp.where(waiting, 0, crossing_lateness(state[0], charged, threshold))
+        voltage += jnp.where(waiting | (spikes > 0), 0, tangent_of(charged))
+        moved = move(spikes, lateness, jnp.where(has_just_fired, pending, 0))
+        return moved, (voltage, *others, jnp.where(waiting, pending, lateness))

@@ -44,7 +44,9 @@ def _kernels_pay(circuit: core.Circuit, params: Params, x: Signal) -> bool:
     if BACKEND.get() == "core" or jax.default_backend() != "cpu" or x.size == 0:
         return False
     width = len(params["W"]) if "W" in params else x.shape[-1]
-    per_step = sum(params[name].size for name in ("W", "W_rec") if name in params)
-    per_step *= _DELAY_WORK if has_synapse_delays(params) else 1
+    delayed = {"W": has_synapse_delays(params), "W_rec": "delay_rec" in params}
+    per_step = sum(
+        params[w].size * (_DELAY_WORK if delayed[w] else 1) for w in delayed if w in params
+    )
     per_step += 0 if circuit.neuron is None else _NEURON_WORK * width
     return BACKEND.get() == "kernels" or x.shape[0] * x.shape[1] * per_step >= _LEAST_WORK

@@ -5,26 +5,26 @@ from functools import cache
 
 import numpy as np
 
-from ..core.delays import SLOPE_RADIUS, SLOPE_TAPS
+from ..core.delays import SLOPE_RADIUS, SLOPE_TAPS, STEP_TAPS
 from . import offsets
 from .memory import Floats, Host, Ints, clear_padding, padded_empty, padded_zeros, round_up
 from .products import transpose
 from .simd import TILE
 from .threads import GROUP
 
-_TAPS = SLOPE_TAPS.astype(np.float32)
 _CACHED_FLOATS = 6000  # most of a first-level cache
 
 
 class DelayedDelivery:
     """`core.delays.deliver` plus a bias, and its adjoints, for a group of samples."""
 
-    def __init__(self, weight: Floats, steps: Ints) -> None:
+    def __init__(self, weight: Floats, steps: Ints, timed: bool) -> None:
         self.weight, self.steps = weight, steps
+        self.taps = (STEP_TAPS if timed else SLOPE_TAPS).astype(np.float32)
         self.n_outputs, self.n_inputs = weight.shape
         self.longest = int(steps.max())
-        self._looking_back = cache(lambda lanes: (self.longest - steps) * np.int32(lanes))
-        self._looking_ahead = cache(
+        self.looking_back = cache(lambda lanes: (self.longest - steps) * np.int32(lanes))
+        self.looking_ahead = cache(
             lambda lanes: (weight.T.copy(), np.multiply(steps.T, np.int32(lanes), order="C"))
         )
 
@@ -34,7 +34,7 @@ class DelayedDelivery:
             sent = self._sent_trains(x[part], lengths[part], n_past)
             arrived = padded_empty(self.n_outputs, n_steps * lanes)
             arrived[:] = bias[:, None]
-            self._add(sent, self.weight, self._looking_back(lanes), lanes, n_steps, arrived)
+            self._add(sent, self.weight, self.looking_back(lanes), lanes, n_steps, arrived)
             _from_trains(arrived, out[part, :n_steps])
 
     def new_sums(self) -> Floats:
@@ -50,17 +50,17 @@ class DelayedDelivery:
             d_valid = d_out[part, :n_steps, : self.n_outputs]
             errors = _to_trains(d_valid, lengths[part], lead, self.longest + SLOPE_RADIUS)
             slopes = padded_empty(self.n_outputs, size)
-            offsets.filter_trains(errors[:, n_past * lanes :], _TAPS, lanes, size, slopes)
+            offsets.filter_trains(errors[:, n_past * lanes :], self.taps, lanes, size, slopes)
             slopes[:, size:] = 0
             clear_padding(_by_sample(slopes, n_steps, lanes), lengths[part])
             sent = self._sent_trains(x[part], lengths[part], n_past)
-            back = self._looking_back(lanes)
+            back = self.looking_back(lanes)
             offsets.correlate(sent, back, errors[:, lead * lanes :], slopes, size, sums)
             if dx is not None:
                 n_known = n_past + n_steps
                 d_sent = padded_zeros(self.n_inputs, n_known * lanes)
                 ahead = errors[:, SLOPE_RADIUS * lanes :]
-                self._add(ahead, *self._looking_ahead(lanes), lanes, n_known, d_sent)
+                self._add(ahead, *self.looking_ahead(lanes), lanes, n_known, d_sent)
                 _from_trains(d_sent, dx[part, :n_known])
 
     def write_gradients(self, sums: Floats, d_weight: Floats, d_delay: Floats | None) -> None:

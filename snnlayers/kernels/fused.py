@@ -13,19 +13,22 @@ from jax.custom_derivatives import SymbolicZero
 from jax.experimental.buffer_callback import buffer_callback
 
 from ..core import delays
-from ..core.circuit import Circuit, has_synapse_delays, recall_past
+from ..core.circuit import (
+    Circuit,
+    has_echo,
+    has_synapse_delays,
+    next_echo,
+    recall_past,
+    simulate_with_echo,
+)
 from ..core.masking import lengths_of
 from ..core.reductions import reduce_steps
 from ..core.types import Lengths, Params, Signal, State
 from . import passes
 from .neurons import NeuronKernel
+from .passes import Plan
 
-
-@dataclass(frozen=True)
-class _Plan:
-    neuron: NeuronKernel | None
-    max_steps: int
-    n_steps: int
+_STEPS = {"delay": "steps", "delay_rec": "steps_rec"}
 
 
 @jax.tree_util.register_static
@@ -34,12 +37,14 @@ class _Wanted:
     """Which of the costlier gradients the caller has a use for."""
 
     x: bool
-    delay: bool
+    delays: tuple[str, ...]
     coefficients: tuple[str, ...]
 
 
 def can_run(circuit: Circuit, params: Params, state: State) -> bool:
-    """Whether everything is float32 and the neuron can be translated."""
+    """Whether no queue drops spikes, everything is float32, and the neuron can be translated."""
+    if not circuit.is_lossless and params.keys() & {"delay", "delay_rec"}:
+        return False
     floats = [*params.values(), *state.get("neurons", ())]
     if any(jnp.result_type(value) != jnp.float32 for value in floats):
         return False
@@ -58,6 +63,8 @@ def simulate(
     circuit: Circuit, params: Params, state: State, x: Signal, lengths: Lengths = None
 ) -> tuple[Signal, State]:
     """The same as `core.simulate`."""
+    if has_echo(state):
+        return simulate_with_echo(simulate, circuit, params, state, x, lengths)
     known, _, next_state = recall_past(circuit, params, state, x, lengths)
     inputs: Params = {name: params[name] for name in ("W", "b", "W_rec") if name in params}
     inputs["x"] = known if known.dtype == jnp.uint8 else known.astype(jnp.float32)
@@ -69,28 +76,36 @@ def simulate(
     if circuit.neuron is not None:
         inputs["variables"] = jnp.stack(state["neurons"], axis=1)
         coefficients = circuit.coefficients(params, inputs["variables"].shape[-1])
-    if "W_rec" in params:
+    if "delay_rec" in params:
+        inputs["delay_rec"] = jnp.broadcast_to(
+            params["delay_rec"] / circuit.dt, params["W_rec"].shape
+        )
+        inputs["W_rec"] = delays.show_nan(params["W_rec"], inputs["delay_rec"])
+    elif "W_rec" in params:
         inputs["spikes"] = state["spikes"]
 
-    plan = _Plan(_neuron_kernel(circuit, params, state), circuit.max_steps, x.shape[1])
+    neuron = _neuron_kernel(circuit, params, state)
+    plan = Plan(neuron, x.shape[1], circuit.max_steps, circuit.max_steps_rec, circuit.timed)
     out = _run(plan, inputs, coefficients)
     if circuit.neuron is not None:
         next_state["neurons"] = tuple(jnp.unstack(out["variables"], axis=1))
-    if "W_rec" in params:
+    if "delay_rec" in params:
+        next_state |= next_echo(circuit, state, out["y"], lengths)
+    elif "W_rec" in params:
         latest = reduce_steps("last", out["y"], lengths)
         next_state["spikes"] = jnp.where(inputs["lengths"][:, None] > 0, latest, state["spikes"])
     return out["y"], next_state
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(0,))
-def _run(plan: _Plan, inputs: Params, coefficients: Params) -> Params:
+def _run(plan: Plan, inputs: Params, coefficients: Params) -> Params:
     return _forward(plan, _pack(plan, inputs, coefficients), keep_current=False)
 
 
-def _run_and_keep(plan: _Plan, inputs: Any, coefficients: Any) -> tuple[Params, Any]:
+def _run_and_keep(plan: Plan, inputs: Any, coefficients: Any) -> tuple[Params, Any]:
     wanted = _Wanted(
         x=inputs["x"].perturbed and inputs["x"].value.dtype == jnp.float32,
-        delay="delay" in inputs and inputs["delay"].perturbed,
+        delays=tuple(name for name in _STEPS if name in inputs and inputs[name].perturbed),
         coefficients=tuple(name for name, value in coefficients.items() if value.perturbed),
     )
     values = jax.custom_derivatives.custom_vjp_primal_tree_values((inputs, coefficients))
@@ -103,24 +118,23 @@ def _run_and_keep(plan: _Plan, inputs: Any, coefficients: Any) -> tuple[Params, 
     return out, (wanted, given)
 
 
-def _pull_back(plan: _Plan, kept: tuple[_Wanted, Params], d_out: Params) -> tuple[Any, Any]:
+def _pull_back(plan: Plan, kept: tuple[_Wanted, Params], d_out: Params) -> tuple[Any, Any]:
     wanted, given = kept
     given = given | {f"d_{name}": _instantiate(value) for name, value in d_out.items()}
     names = given.keys() & {"W", "b", "W_rec", "variables", "spikes"}
     shapes = {name: given[name].shape for name in names}
     if wanted.x:
         shapes["x"] = given["x"].shape
-    if wanted.delay:
-        shapes["delay"] = given["steps"].shape
+    shapes |= {name: given[_STEPS[name]].shape for name in wanted.delays}
     learned = wanted.coefficients
     if learned:
         shapes["learned"] = (len(learned), given["coefficients"].shape[1])
     if plan.neuron is not None:
         plan.neuron.adjoint(learned)
 
-    gradients = _call(partial(passes.backward, plan.neuron, learned), given, shapes)
+    gradients = _call(partial(passes.backward, plan, learned), given, shapes)
     rows = {name: gradients["learned"][i : i + 1] for i, name in enumerate(learned)}
-    inputs = names | {"x", "lengths"} | ({"delay"} if "steps" in given else set())
+    inputs = names | {"x", "lengths"} | {name for name, steps in _STEPS.items() if steps in given}
     return (
         {name: gradients.get(name) for name in inputs},
         {name: rows.get(name) for name in (plan.neuron.names if plan.neuron else ())},
@@ -130,16 +144,21 @@ def _pull_back(plan: _Plan, kept: tuple[_Wanted, Params], d_out: Params) -> tupl
 _run.defvjp(_run_and_keep, _pull_back, symbolic_zeros=True)
 
 
-def _pack(plan: _Plan, inputs: Params, coefficients: Params) -> Params:
+def _pack(plan: Plan, inputs: Params, coefficients: Params) -> Params:
     given = dict(inputs)
     if "delay" in given:
         given["steps"] = delays.whole_steps(given.pop("delay"), plan.max_steps)
+        passes.load("delayed")  # now, and not from inside the callback
+    if "delay_rec" in given:
+        steps = delays.whole_steps(given.pop("delay_rec"), plan.max_steps_rec)
+        given["steps_rec"] = jnp.maximum(steps, 1)
+        passes.load("delayed_feedback")
     if plan.neuron is not None:
         given["coefficients"] = jnp.concatenate([coefficients[name] for name in plan.neuron.names])
     return given
 
 
-def _forward(plan: _Plan, given: Params, keep_current: bool) -> Params:
+def _forward(plan: Plan, given: Params, keep_current: bool) -> Params:
     batch, _, n_inputs = given["x"].shape
     shapes: dict[str, Any] = {
         "y": (batch, plan.n_steps, len(given["W"]) if "W" in given else n_inputs)
@@ -149,7 +168,7 @@ def _forward(plan: _Plan, given: Params, keep_current: bool) -> Params:
         plan.neuron.step()  # JAX cannot be asked to trace it from inside the callback
     if keep_current:
         shapes["current"] = shapes["y"]
-    return _call(partial(passes.forward, plan.neuron), given, shapes)
+    return _call(partial(passes.forward, plan), given, shapes)
 
 
 def _call(

@@ -53,20 +53,34 @@ def run_with_feedback(
             call_rows(step, width, stride, rows)
 
 
+@kernel((_FUNCTION, reads(2), writes(4), reads(3), _LENGTHS, writes(3)))
+def replay(
+    step: int, coefficients: Floats, trace: Floats, current: Floats, lengths: Ints, y: Floats
+) -> None:
+    """Run the samples again from `trace[:, 0]`, and keep each step's state in `trace`.
+
+    That costs less than keeping every state variable in memory from the forward pass.
+    """
+    width, stride, fixed = current.shape[2], coefficients.shape[1], address(coefficients, (0, 0))
+    for i in range(len(lengths)):
+        for t in range(lengths[i]):
+            before, after = address(trace, (i, t, 0, 0)), address(trace, (i, t + 1, 0, 0))
+            rows = fixed, before, address(current, (i, t, 0)), address(y, (i, t, 0)), after
+            call_rows(step, width, stride, rows)
+
+
 @kernel(
     (
-        *(_FUNCTION, _FUNCTION, reads(2), writes(4), reads(3), _LENGTHS, writes(3), reads(3)),
+        *(_FUNCTION, reads(2), reads(4), reads(3), _LENGTHS, reads(3)),
         *(writes(3), writes(2), writes(3), reads(2), writes(2), writes(2)),
     )
 )
 def run_backward(
-    step: int,
     adjoint: int,
     coefficients: Floats,
     trace: Floats,
     current: Floats,
     lengths: Ints,
-    y: Floats,
     dy: Floats,
     d_state: Floats,
     sums: Floats,
@@ -75,23 +89,14 @@ def run_backward(
     returning: Floats,
     d_spikes: Floats,
 ) -> None:
-    """Replay the samples from `trace[:, 0]` into `trace` and `y`, then go back through time.
+    """Go back through the `trace` from `replay`.
 
-    Replaying costs less than keeping every state variable in memory. With feedback, `table` holds
-    its weights, `returning` the gradient that it brings to the latest outputs, and `d_spikes` is
-    room to work in.
+    With feedback, `table` holds its weights, `returning` the gradient that it brings to the latest
+    outputs, and `d_spikes` is room to work in.
     """
     width, stride, fixed = dy.shape[2], coefficients.shape[1], address(coefficients, (0, 0))
     gathered, has_feedback = address(sums, (0, 0)), len(table) > 0
-    longest = 0
-    for i in range(len(lengths)):
-        longest = max(longest, lengths[i])
-        for t in range(lengths[i]):
-            before, after = address(trace, (i, t, 0, 0)), address(trace, (i, t + 1, 0, 0))
-            rows = fixed, before, address(current, (i, t, 0)), address(y, (i, t, 0)), after
-            call_rows(step, width, stride, rows)
-
-    for t in range(longest - 1, -1, -1):
+    for t in range(max(lengths) - 1, -1, -1):
         for i in range(len(lengths)):
             if t >= lengths[i]:
                 continue

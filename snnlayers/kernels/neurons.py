@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -10,6 +11,9 @@ from . import loops, tracing
 from .elementwise import can_compile, compile_rows
 from .instant import InstantDelivery
 from .memory import Floats, Ints, clear_padding, padded_copy, padded_empty, padded_zeros
+
+if TYPE_CHECKING:
+    from .delayed_feedback import DelayedFeedback
 
 _NO_ROWS = np.zeros((0, 1), np.float32)
 
@@ -41,14 +45,35 @@ class NeuronKernel:
         return compile_rows(listing).address
 
 
-class Population:
-    """`state` is (sample, variable, neuron), and `spikes` the outputs of the step before."""
+class InstantFeedback(InstantDelivery):
+    """Feedback that arrives one step later. `spikes` are the outputs of the step before."""
 
-    def __init__(self, kernel: NeuronKernel, coefficients: Floats, feedback: Floats | None) -> None:
-        self.kernel = kernel
+    def run(self, loop_arguments: tuple[Any, ...], y: Floats, spikes: Floats | None) -> None:
+        events = (np.empty(self.n_inputs + 1, kind) for kind in (np.int32, np.int32, np.float32))
+        loops.run_with_feedback(*loop_arguments, self.by_input, spikes, *events)
+
+    def run_backward(self, loop_arguments: tuple[Any, ...], dy: Floats, d_spikes: Any) -> None:
+        d_spikes.fill(0)
+        loops.run_backward(*loop_arguments, self.by_output, d_spikes, np.empty_like(d_spikes))
+
+    def sent(self, outputs: Floats, spikes: Floats | None) -> Floats:
+        """The synapses' input, from `outputs` that have room for one step before the first."""
+        outputs[:, 0] = spikes
+        return outputs[:, :-1]
+
+
+class Population:
+    """`state` is (sample, variable, neuron)."""
+
+    def __init__(
+        self,
+        kernel: NeuronKernel,
+        coefficients: Floats,
+        feedback: "InstantFeedback | DelayedFeedback | None",
+    ) -> None:
+        self.kernel, self.feedback = kernel, feedback
         self.width = coefficients.shape[1]
         self.coefficients = padded_copy(coefficients)
-        self.feedback = None if feedback is None else InstantDelivery(feedback)
 
     def forward(
         self, state: Floats, spikes: Floats | None, current: Floats, lengths: Ints, y: Floats
@@ -59,8 +84,7 @@ class Population:
         if self.feedback is None:
             loops.run(*common)
         else:
-            events = (np.empty(self.width + 1, kind) for kind in (np.int32, np.int32, np.float32))
-            loops.run_with_feedback(*common, self.feedback.by_input, spikes, *events)
+            self.feedback.run(common, y, spikes)
         return state[..., : self.width]
 
     def backward(
@@ -82,29 +106,30 @@ class Population:
         n_samples, n_steps, width = current.shape
         d_current, d_variables = padded_empty(*current.shape), padded_copy(d_state)
         clear_padding(d_current, lengths)
-        if d_spikes is not None:
-            d_spikes.fill(0)
         # Without feedback, one sample at a time keeps its replay in cache.
         together = 1 if self.feedback is None else n_samples
         trace = padded_empty(together, n_steps + 1, *state.shape[1:])
-        sent = np.empty((together, n_steps + 1, width), np.float32)
+        outputs = np.empty((together, n_steps + 1, width), np.float32)
+        step, adjoint = self.kernel.step(), self.kernel.adjoint(learned)
         for first in range(0, n_samples, together):
             part = slice(first, first + together)
             trace[:, 0, :, :width], trace[:, 0, :, width:] = state[part], 0
-            loops.run_backward(
-                *(self.kernel.step(), self.kernel.adjoint(learned), self.coefficients, trace),
-                *(current[part], lengths[part], sent[:, 1:], dy[part], d_variables[part]),
-                *(sums["coefficients"], d_current[part]),
-                _NO_ROWS if self.feedback is None else self.feedback.by_output,
-                *(
-                    (_NO_ROWS, _NO_ROWS)
-                    if d_spikes is None
-                    else (d_spikes, np.empty_like(d_spikes))
-                ),
+            run = self.coefficients, trace, current[part], lengths[part]
+            loops.replay(step, *run, outputs[:, 1:])
+            common = (
+                adjoint,
+                *run,
+                dy[part],
+                d_variables[part],
+                sums["coefficients"],
+                d_current[part],
             )
-        if self.feedback is not None:
-            sent[:, 0] = spikes
-            self.feedback.backward(sent[:, :-1], lengths, d_current, sums["W_rec"], None)
+            if self.feedback is None:
+                loops.run_backward(*common, _NO_ROWS, _NO_ROWS, _NO_ROWS)
+            else:
+                self.feedback.run_backward(common, dy, d_spikes)
+                sent = self.feedback.sent(outputs, spikes)
+                self.feedback.backward(sent, lengths, d_current, sums["W_rec"], None)
         d_state[:] = d_variables[..., :width]
         return d_current
 

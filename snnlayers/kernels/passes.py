@@ -4,22 +4,35 @@ Each group of samples goes through delivery and the neurons before the next one 
 come in dicts, named as in `fused`, and outputs are written in place.
 """
 
+from dataclasses import dataclass
 from functools import reduce
+from importlib import import_module
+from typing import Any
 
 import numpy as np
 
-from .delayed import DelayedDelivery
 from .instant import InstantDelivery
 from .memory import Floats, Host, clear_padding, padded_copy
-from .neurons import NeuronKernel, Population
+from .neurons import InstantFeedback, NeuronKernel, Population
 from .threads import share_batch
 
 Arrays = dict[str, Host]
 
 
-def forward(neuron: NeuronKernel | None, given: Arrays, out: Arrays) -> None:
+@dataclass(frozen=True)
+class Plan:
+    """What is fixed about a pass."""
+
+    neuron: NeuronKernel | None
+    n_steps: int
+    max_steps: int
+    max_steps_rec: int
+    timed: bool
+
+
+def forward(plan: Plan, given: Arrays, out: Arrays) -> None:
     """Fill `y`, the final `variables`, and the neurons' whole `current` if it is asked for."""
-    synapses, population = _stages(neuron, given)
+    synapses, population = _stages(plan, given)
 
     def work(groups: list[slice]) -> None:
         for group in groups:
@@ -42,11 +55,9 @@ def forward(neuron: NeuronKernel | None, given: Arrays, out: Arrays) -> None:
     share_batch(len(given["x"]), work)
 
 
-def backward(
-    neuron: NeuronKernel | None, learned: tuple[str, ...], given: Arrays, out: Arrays
-) -> None:
+def backward(plan: Plan, learned: tuple[str, ...], given: Arrays, out: Arrays) -> None:
     """Fill `out` with the gradients of the inputs of the same names."""
-    synapses, population = _stages(neuron, given)
+    synapses, population = _stages(plan, given)
 
     def work(groups: list[slice]) -> dict[str, Floats]:
         sums = {} if population is None else population.new_sums()
@@ -83,20 +94,27 @@ def backward(
     if learned:
         out["learned"][:] = sums["coefficients"][: len(learned), : out["learned"].shape[1]]
     if population is not None and population.feedback is not None:
-        population.feedback.write_gradients(sums["W_rec"], out["W_rec"], None)
+        population.feedback.write_gradients(sums["W_rec"], out["W_rec"], out.get("delay_rec"))
 
 
-def _stages(
-    neuron: NeuronKernel | None, given: Arrays
-) -> tuple[InstantDelivery | DelayedDelivery | None, Population | None]:
-    synapses: InstantDelivery | DelayedDelivery | None = None
+def _stages(plan: Plan, given: Arrays) -> tuple[Any, Population | None]:
+    """The synapses and the neurons. Kernels are compiled on import, so those for delays wait."""
+    synapses = feedback = None
     if "steps" in given:
-        synapses = DelayedDelivery(given["W"], given["steps"])
+        synapses = load("delayed").DelayedDelivery(given["W"], given["steps"], plan.timed)
     elif "W" in given:
         synapses = InstantDelivery(given["W"])
-    if neuron is None:
+    if plan.neuron is None:
         return synapses, None
-    return synapses, Population(neuron, given["coefficients"], given.get("W_rec"))
+    if "steps_rec" in given:
+        feedback = load("delayed_feedback").DelayedFeedback(given["W_rec"], given["steps_rec"])
+    elif "W_rec" in given:
+        feedback = InstantFeedback(given["W_rec"])
+    return synapses, Population(plan.neuron, given["coefficients"], feedback)
+
+
+def load(module: str) -> Any:
+    return import_module(f".{module}", __package__)
 
 
 def _part(arrays: Arrays, name: str, group: slice) -> Host | None:

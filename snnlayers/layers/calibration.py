@@ -1,6 +1,7 @@
 """Scaling a new layer's weights until it fires at a chosen rate."""
 
 import math
+from collections.abc import Callable
 
 from thinc.api import Model
 
@@ -8,8 +9,8 @@ from ..bridge import temporal
 from ..bridge.sequences import Batch, unpack
 from ..bridge.values import get_value, set_value
 
-_LEAST_GAIN, _MOST_GAIN = 2.0**-10, 2.0**6
-_TRIALS = 9
+_LEAST_GAIN, _MOST_GAIN = 2.0**-18, 2.0**6
+_TRIALS = 10
 
 
 def calibrate(model: Model, sample: Batch, names: list[str], rate: float) -> None:
@@ -27,12 +28,16 @@ def calibrate(model: Model, sample: Batch, names: list[str], rate: float) -> Non
         return float(spikes.valid_rows(spikes.data).mean())
 
     # A long refractory period, or a very sparse sample, may put the rate out of reach.
-    rate = min(rate, rate_at(_MOST_GAIN) / 2)
+    scale_until(rate_at, min(rate, rate_at(_MOST_GAIN) / 2))
+
+
+def scale_until(measure: Callable[[float], float], goal: float) -> None:
+    """Call `measure`, which grows with its gain, until the last call comes near `goal`."""
     low, high, gain = _LEAST_GAIN, _MOST_GAIN, 1.0
     for _ in range(_TRIALS):
-        reached = rate_at(gain)
-        if abs(reached - rate) <= 0.15 * rate:
+        reached = measure(gain)
+        if abs(reached - goal) <= 0.15 * goal:
             return
-        low, high = (gain, high) if reached < rate else (low, gain)
+        low, high = (gain, high) if reached < goal else (low, gain)
         gain = math.sqrt(low * high)
-    rate_at(high)
+    measure(high)

@@ -4,7 +4,7 @@ from typing import Any
 import numpy as np
 from thinc.api import Model, registry
 
-from .. import core
+from .. import checks
 from ..bridge.storage import storable
 from ..bridge.temporal import temporal_layer
 from .synapse_parts import SynapseProgram, infer_outputs, init_synapses, read_sample
@@ -21,6 +21,8 @@ def DelayedSynapse(
     per: str = "synapse",
     learn_delays: bool = True,
     mask: Any = None,
+    queue: str | int = "lossless",
+    gradient: str = "surrogate",
     dt: float = 1.0,
 ) -> Model:
     """Weighted synapses with learned delays, (batch, time, nI) to (batch, time, nO).
@@ -34,9 +36,18 @@ def DelayedSynapse(
         per: "synapse" for a delay of shape (nO, nI), or "axon" for one per input.
         learn_delays: False keeps the delays as they are.
         mask: A (nO, nI) array that is 0 where there is no synapse.
+        queue: What a synapse does with a spike while earlier ones are under way: "lossless" keeps
+            all, "newest" the new one, "oldest" the earlier one, and a number k the earliest k.
+        gradient: "spike_time" if the neurons before or after it have that gradient.
     """
     program = DelayedSynapseProgram(
-        max_delay=max_delay, per=per, learn_delays=learn_delays, masked=mask is not None, dt=dt
+        max_delay=max_delay,
+        per=per,
+        learn_delays=learn_delays,
+        masked=mask is not None,
+        queue=queue,
+        gradient=checks.one_of("gradient", gradient, ("surrogate", "spike_time")),
+        dt=dt,
     )
     if np.ndim(mask) == 2 and nO is None:
         nO = len(mask)
@@ -48,13 +59,15 @@ def DelayedSynapse(
 @storable
 @dataclass(frozen=True, kw_only=True)
 class DelayedSynapseProgram(SynapseProgram):
+    gradient: str = "surrogate"
+
     @property
     def has_delays(self) -> bool:
         return True
 
     @property
-    def circuit(self) -> core.Circuit:
-        return core.Circuit(None, self.max_delay, self.dt)
+    def is_timed(self) -> bool:
+        return self.gradient == "spike_time"
 
 
 def init(model: Model, X: Any = None, Y: Any = None) -> None:

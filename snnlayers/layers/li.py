@@ -12,6 +12,7 @@ def LI(
     *,
     tau_mem: Any = 10.0,
     tau_syn: Any = None,
+    tau_rise: Any = None,
     learn: str | Sequence[str] = (),
     dt: float | None = None,
 ) -> Model:
@@ -21,5 +22,5 @@ def LI(
 
     The arguments, and the equations with `tau_syn`, are those of `LIF`.
     """
-    settings = dict(tau_mem=tau_mem, tau_syn=tau_syn)
+    settings = dict(tau_mem=tau_mem, tau_syn=tau_syn, tau_rise=tau_rise)
     return neuron_layer("LI", core.LeakyIntegrator(), settings, learn, dt)

@@ -7,12 +7,15 @@ from .. import checks, core
 from ..core.surrogates import Surrogate, as_surrogate
 from .neuron_parts import neuron_layer
 
+_GRADIENTS = {"surrogate": core.LeakyIntegrateAndFire, "spike_time": core.TimedIntegrateAndFire}
+
 
 @registry.layers("snnlayers.LIF.v1")
 def LIF(
     *,
     tau_mem: Any = 10.0,
     tau_syn: Any = None,
+    tau_rise: Any = None,
     threshold: Any = 1.0,
     reset: str = "subtract",
     refractory: Any = 0.0,
@@ -34,14 +37,24 @@ def LIF(
     Args:
         tau_mem, tau_syn, threshold, refractory: Each a scalar or one per neuron; times in ms. For
             `refractory` ms after a spike, the neuron is silent and its voltage stands still.
+        tau_rise: With `tau_syn`, makes the synapse a double exponential that rises in this time.
         surrogate: The derivative given to the spike: "superspike", "arctan", "sigmoid",
             "triangle", one of these with its own slope such as `SuperSpike(25)`, or a JAX function
             of `v - threshold`.
         detach_reset: Keep the gradient out of the reset.
-        learn: Which of "tau_mem", "tau_syn" and "threshold" are trained, per neuron.
+        gradient: "surrogate", or "spike_time" for the true derivative of when each spike happens.
+        learn: Which of the time constants and "threshold" are trained, per neuron.
         dt: The step in ms, 1 if left out.
     """
-    checks.one_of("gradient", gradient, ("surrogate",))
-    dynamics = core.LeakyIntegrateAndFire(reset, as_surrogate(surrogate), bool(detach_reset))
-    settings = dict(tau_mem=tau_mem, tau_syn=tau_syn, threshold=threshold, refractory=refractory)
+    kind = _GRADIENTS[checks.one_of("gradient", gradient, _GRADIENTS)]
+    if detach_reset and gradient == "spike_time":
+        raise ValueError('detach_reset must be False with gradient="spike_time"')
+    dynamics = kind(reset, as_surrogate(surrogate), bool(detach_reset))
+    settings = dict(
+        tau_mem=tau_mem,
+        tau_syn=tau_syn,
+        tau_rise=tau_rise,
+        threshold=threshold,
+        refractory=refractory,
+    )
     return neuron_layer("LIF", dynamics, settings, learn, dt)

@@ -15,6 +15,12 @@ from ..bridge.temporal import read_input, temporal_layer
 from ..bridge.values import set_value
 from ..core.types import Lengths, Params, State
 
+NEEDS_TAU_SYN = (
+    'gradient="spike_time" needs tau_syn where the input is spikes: without it the voltage jumps, '
+    "and the time of a crossing has no derivative"
+)
+_OPTIONAL = ("tau_syn", "tau_rise")
+
 
 @storable
 @dataclass(frozen=True)
@@ -24,6 +30,11 @@ class NeuronKind:
     dynamics: core.Dynamics
     settings: tuple[str, ...]
     learn: tuple[str, ...] = ()
+
+    @property
+    def is_timed(self) -> bool:
+        """Whether it has spike-time gradients."""
+        return isinstance(self.dynamics, core.TimedIntegrateAndFire)
 
     def quantities(self, dt: float) -> dict[str, Quantity]:
         return {name: self._quantity(name, dt) for name in self.settings}
@@ -70,6 +81,12 @@ class NeuronProgram(CircuitProgram):
     def describe_quantities(self) -> dict[str, Quantity]:
         return self.neuron.quantities(self.dt)
 
+    def check_differentiable(self, x: Any) -> None:
+        if self.neuron.is_timed and "tau_syn" not in self.neuron.settings:
+            before, now, after = x[:, :-2], x[:, 1:-1], x[:, 2:]
+            if ((before == after) & (now != after)).any():
+                raise ValueError(NEEDS_TAU_SYN)
+
 
 def neuron_layer(
     factory: str,
@@ -79,7 +96,9 @@ def neuron_layer(
     dt: float | None,
 ) -> Model:
     """Neurons alone, as wide as their input. An optional setting is left out by being None."""
-    settings = {k: v for k, v in settings.items() if v is not None or k != "tau_syn"}
+    settings = {k: v for k, v in settings.items() if v is not None or k not in _OPTIONAL}
+    if "tau_rise" in settings and "tau_syn" not in settings:
+        raise ValueError("tau_rise needs tau_syn, the time in which the current falls again")
     learnable = [name for name in settings if name != "refractory"]
     asked = [learn] if isinstance(learn, str) else learn
     learned = sorted({checks.one_of("learn", name, learnable) for name in asked})

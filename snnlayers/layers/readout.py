@@ -1,4 +1,4 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
@@ -59,7 +59,7 @@ class ReadoutProgram(SynapseProgram):
 
     @property
     def circuit(self) -> core.Circuit:
-        return core.Circuit(self.neuron.dynamics, self.max_delay, self.dt)
+        return replace(super().circuit, neuron=self.neuron.dynamics)
 
     def describe_quantities(self) -> dict[str, Quantity]:
         return super().describe_quantities() | self.neuron.quantities(self.dt)

@@ -1,22 +1,26 @@
 """What the layers with synapses share: their quantities and how those start."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from thinc.api import Model
 
-from .. import checks
+from .. import checks, core
 from ..bridge.host import Host
-from ..bridge.quantities import Delay, Mask, Quantity
+from ..bridge.quantities import Bias, Delay, Mask, Quantity
 from ..bridge.sequences import Batch, unpack
 from ..bridge.temporal import read_input
 from ..bridge.values import set_value
+from ..core.lines import Queue, check_queue
+from ..core.types import Params
 from .neuron_parts import CircuitProgram
 
 _MOST_SAMPLES = 64
 _ASSUMED_ACTIVITY = 0.05
 _BALANCE = 0.8
+_LEAN = 1.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,18 +29,36 @@ class SynapseProgram(CircuitProgram):
     per: str = "synapse"
     learn_delays: bool = True
     masked: bool = False
+    queue: Queue = "lossless"
 
     def __post_init__(self) -> None:
         super().__post_init__()
         object.__setattr__(self, "max_delay", checks.non_negative("max_delay", self.max_delay))
         checks.one_of("per", self.per, ("synapse", "axon"))
+        object.__setattr__(self, "queue", check_queue(self.queue))
 
     @property
     def has_delays(self) -> bool:
         return self.max_delay > 0
 
+    @property
+    def is_timed(self) -> bool:
+        """Whether gradients are those of spike times."""
+        return False
+
+    @property
+    def circuit(self) -> core.Circuit:
+        return core.Circuit(None, self.max_delay, self.dt, queue=self.queue, timed=self.is_timed)
+
+    def effective(self, params: Params) -> Params:
+        masks = {"W": "mask", "W_rec": "mask_rec"}.items()
+        return params | {w: params[w] * params[m] for w, m in masks if w in params and m in params}
+
     def describe_quantities(self) -> dict[str, Quantity]:
-        quantities = {"W": Quantity(("nO", "nI")), "b": Quantity(("nO",))}
+        # A power of two, so that a bias reads back to the bit.
+        per_step = 2.0 ** min(0, math.floor(math.log2(self.dt)))
+        bias = Bias(("nO",), not self.is_timed, per_step)
+        quantities = {"W": Quantity(("nO", "nI")), "b": bias}
         if self.has_delays:
             dims = ("nO", "nI") if self.per == "synapse" else ("nI",)
             quantities["delay"] = Delay(dims, self.learn_delays, 0.0, self.max_delay, self.dt)
@@ -69,8 +91,10 @@ def read_sample(model: Model, X: Any, assumed_rank: int = 3) -> Batch:
     if assumed_rank == 2:
         return unpack(np.random.random((_MOST_SAMPLES, width)).astype(np.float32))
     # Spikes from other neurons come in bursts, which drive a neuron harder than even ones do.
-    bursts = np.random.gamma(1.5, 1 / 1.5, (16, 5, width)).repeat(20, axis=1)
-    return unpack(np.random.random(bursts.shape) < _ASSUMED_ACTIVITY * bursts)
+    step = min(model.attrs["program"].dt, 1)
+    shape = max(1, round(16 * step)), 5, width
+    bursts = np.random.gamma(1.5, 1 / 1.5, shape).repeat(min(round(20 / step), 1000), axis=1)
+    return unpack(np.random.random(bursts.shape) < _ASSUMED_ACTIVITY * step * bursts)
 
 
 def infer_outputs(model: Model, Y: Any) -> None:
@@ -100,17 +124,15 @@ def init_synapses(model: Model, sample: Batch, drive: float) -> Host:
     # Spikes are never negative, so their mean would drive some neurons always and others never.
     means = mask * rows.mean(axis=0, dtype=np.float64)
     steady = (weight * means).sum(axis=1) / np.maximum((means**2).sum(axis=1), 1e-30)
+    if model.attrs["program"].is_timed:  # there a silent neuron has no gradient, so all lean up
+        weight += (_LEAN / np.sqrt(np.maximum((means**2).sum(axis=1), 1e-30)))[:, None] * means
     weight -= _BALANCE * steady[:, None] * means
     currents = rows @ weight.T
     gain = drive / (np.sqrt(np.mean(currents**2)) or 1.0)
     set_value(model, "W", weight * gain)
     set_value(model, "b", 0)
-    if "delay" in model.attrs["program"].quantities:
-        draw_delays(model, "delay")
+    for name, kind in model.attrs["program"].quantities.items():
+        if isinstance(kind, Delay):
+            sizes = [model.get_dim(dim) for dim in kind.dims]
+            set_value(model, name, np.random.uniform(kind.low, kind.high, sizes))
     return currents * gain
-
-
-def draw_delays(model: Model, name: str) -> None:
-    delay = model.attrs["program"].quantities[name]
-    shape = [model.get_dim(dim) for dim in delay.dims]
-    set_value(model, name, np.random.uniform(delay.low, delay.high, shape))

@@ -20,7 +20,7 @@ def evaluate(
     `(outputs, targets)`, which is given the whole set at once.
     """
     size = checks.count("batch_size", batch_size)
-    return score(model, Examples(data, "data"), [as_metric(metric)], size)[0]
+    return score(model, Examples(data, "data"), [as_metric(metric, model)], size)[0]
 
 
 def score(model: Model, examples: Examples, metrics: Sequence[Metric], size: int) -> list[float]:

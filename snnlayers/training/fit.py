@@ -51,6 +51,7 @@ def fit(
         optimizer: `Adam(5e-3)` if left out. Its own schedules advance at every batch.
         loss: "cross_entropy", "mse", a Thinc loss, or any `(outputs, targets) -> (gradient, loss)`.
             By default it is the cross-entropy for labels and rows of probabilities, else "mse".
+            After a `FirstSpikeReadout`, classes get "first_spike".
         schedule: Scales the learning rate over the run: "cosine", "one_cycle", or a function from
             the share of training that is done to a factor.
         keep_best: With `valid`, end on the weights of the epoch with the best accuracy there. Ties,
@@ -61,10 +62,12 @@ def fit(
     examples = Examples(train, "train")
     held_out = None if valid is None else Examples(valid, "valid")
     classifies = loss != "mse" and (loss == "cross_entropy" or _are_classes(examples.targets))
-    get_loss = losses.as_loss(loss or ("cross_entropy" if classifies else "mse"))
-    metrics = [lambda *pair: get_loss(*pair)[1], *[losses.accuracy] * classifies]
+    class_loss = "first_spike" if losses.reads_first_spikes(model) else "cross_entropy"
+    get_loss = losses.as_loss(loss or (class_loss if classifies else "mse"))
+    accuracy = losses.as_metric("accuracy", model) if classifies else None
+    metrics = [lambda *pair: get_loss(*pair)[1], *filter(None, [accuracy])]
     get_dt(model)
-    trainer = _Trainer(model, optimizer or Adam(5e-3), get_loss, as_schedule(schedule), classifies)
+    trainer = _Trainer(model, optimizer or Adam(5e-3), get_loss, as_schedule(schedule), accuracy)
     initialize_if_needed(model, examples, batch_size)
 
     history, best_rank, best_params = History(), (-math.inf, -math.inf), None
@@ -94,12 +97,12 @@ class _Trainer:
     optimizer: Optimizer
     get_loss: losses.Loss
     schedule: Schedule
-    classifies: bool
+    accuracy: losses.Metric | None
 
     def run_epoch(
         self, examples: Examples, batch_size: int, epoch: int, epochs: int, bar: tqdm
     ) -> dict[str, float]:
-        totals = dict.fromkeys(["loss", "accuracy"] if self.classifies else ["loss"], 0.0)
+        totals = dict.fromkeys(["loss", "accuracy"] if self.accuracy else ["loss"], 0.0)
         for index, (X, targets) in enumerate(examples.batches(batch_size, shuffle=True)):
             outputs, backprop = self.model.begin_update(X)
             gradient, loss = self.get_loss(outputs, targets)
@@ -109,8 +112,8 @@ class _Trainer:
                     "or the weights have diverged and need a lower learning rate"
                 )
             totals["loss"] += float(loss) * len(X)
-            if self.classifies:
-                totals["accuracy"] += losses.accuracy(outputs, targets) * len(X)
+            if self.accuracy:
+                totals["accuracy"] += self.accuracy(outputs, targets) * len(X)
             backprop(gradient)
             self._update(self.schedule((epoch + index * batch_size / len(examples)) / epochs))
             bar.update()

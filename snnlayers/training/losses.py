@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
-from thinc.api import CategoricalCrossentropy, NumpyOps
+from thinc.api import CategoricalCrossentropy, Model, NumpyOps
 
 from .. import checks
 from ..bridge.host import Host, is_discrete
@@ -13,6 +13,8 @@ from ..bridge.sequences import Batch, unpack
 Loss: TypeAlias = Callable[[Any, Any], tuple[Any, float]]
 """`(outputs, targets) -> (gradient, loss)`, as Thinc's losses are called."""
 Metric: TypeAlias = Callable[[Any, Any], float]
+
+_HASTE = 0.01
 
 
 def cross_entropy(outputs: Any, targets: Any) -> tuple[Any, float]:
@@ -34,6 +36,31 @@ def mean_squared_error(outputs: Any, targets: Any) -> tuple[Any, float]:
     return batch.repack(batch.from_rows(2 * error / error.size)), float(np.mean(error**2))
 
 
+def first_spike_loss(times: Any, targets: Any, scale: float = 2.0) -> tuple[Any, float]:
+    """The cross-entropy of `softmax(-times / scale)`, and its gradient by the times in ms.
+
+    The right neuron should fire first, by a few times `scale`. As the loss would be as happy with
+    every neuron silent, a hundredth of that neuron's time, in units of `scale`, is added.
+    """
+    _, logits, truths = _as_rows(
+        -np.asarray(times) / checks.positive("scale", scale), targets, True
+    )
+    gradient, loss = cross_entropy(NumpyOps().softmax(logits), truths)  # type: ignore[type-var]
+    haste = _HASTE * truths / len(truths)
+    return (haste - gradient) / np.float32(scale), loss - float((haste * logits).sum())
+
+
+def first_spike_accuracy(times: Any, targets: Any) -> float:
+    return accuracy(-np.asarray(times), targets)
+
+
+def reads_first_spikes(model: Model) -> bool:
+    """Whether a model's outputs are times, of which the least wins."""
+    while model.layers:
+        model = model.layers[-1]
+    return model.attrs.get("factory") == "snnlayers.FirstSpikeReadout.v1"
+
+
 def accuracy(outputs: Any, targets: Any) -> float:
     _, guesses, truths = _as_rows(outputs, targets, classes=True)
     if np.isnan(guesses).any():
@@ -41,7 +68,11 @@ def accuracy(outputs: Any, targets: Any) -> float:
     return float(np.mean(guesses.argmax(axis=1) == truths.argmax(axis=1)))
 
 
-LOSSES: dict[str, Loss] = {"cross_entropy": cross_entropy, "mse": mean_squared_error}
+LOSSES: dict[str, Loss] = {
+    "cross_entropy": cross_entropy,
+    "mse": mean_squared_error,
+    "first_spike": first_spike_loss,
+}
 METRICS: dict[str, Metric] = {
     "accuracy": accuracy,
     "cross_entropy": lambda outputs, targets: cross_entropy(outputs, targets)[1],
@@ -55,7 +86,9 @@ def as_loss(loss: str | Loss) -> Loss:
     return loss if callable(loss) else LOSSES[checks.one_of("loss", loss, LOSSES)]
 
 
-def as_metric(metric: str | Metric) -> Metric:
+def as_metric(metric: str | Metric, model: Model) -> Metric:
+    if metric == "accuracy" and reads_first_spikes(model):
+        return first_spike_accuracy
     return metric if callable(metric) else METRICS[checks.one_of("metric", metric, METRICS)]
 
 

@@ -1,0 +1,87 @@
+"""Delay lines: delayed synapses one step at a time, for feedback and for queues that drop."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from .. import checks
+from . import queues, ring
+from .delays import show_nan
+from .types import Frame, State, Weights
+
+Queue = str | int
+
+
+def check_queue(queue: Any) -> Queue:
+    if queue in ("lossless", "newest", "oldest"):
+        return queue
+    try:
+        return checks.count("queue", queue)
+    except ValueError:
+        allowed = "'lossless', 'newest', 'oldest' or a whole number of at least 1"
+        raise ValueError(f"queue must be {allowed}; got {queue!r}") from None
+
+
+@dataclass(frozen=True)
+class DelayLine:
+    """Synapses that deliver a spike `round(delay / dt)` steps after it is sent; 0 is at once.
+
+    `queue` says what a synapse does with a new spike while earlier ones are under way: "lossless"
+    keeps all, "newest" the new one, "oldest" the earlier one, and a number `k` the earliest `k`.
+    Within a step the new spike is queued before the due one leaves. Where spikes can be dropped,
+    `state["dropped"]` counts them by sample and receiver, and only delivered ones carry gradient.
+    Such a line must be told, by `timed`, if its spikes carry spike-time gradients.
+
+    A delay's gradient is `weight * spike * (dY[t + 1] - dY[t])`, with `t` the step of arrival.
+
+    >>> line = DelayLine(max_delay=5.0, dt=0.1)
+    >>> state = line.init(batch, *weight.shape)
+    >>> arrivals, state = line.step(weight, delay, state, spikes)
+    """
+
+    max_delay: float
+    dt: float = 1.0
+    queue: Queue = "lossless"
+    timed: bool = False
+
+    def __post_init__(self) -> None:
+        checks.non_negative("max_delay", self.max_delay)
+        checks.positive("dt", self.dt)
+        check_queue(self.queue)
+
+    @property
+    def max_steps(self) -> int:
+        return round(self.max_delay / self.dt)
+
+    @property
+    def has_synapse_state(self) -> bool:
+        """Whether the state grows with the synapses, so that long runs need checkpoints."""
+        return self.queue not in ("lossless", "newest")
+
+    def init(self, batch: int, n_outputs: int, n_inputs: int, dtype: Any = jnp.float32) -> State:
+        """The state with no spike under way."""
+        shape = batch, n_outputs, n_inputs
+        if self.queue == "lossless":
+            return ring.init(self.max_steps, shape, dtype)
+        capacity = (
+            {"newest": None, "oldest": 1}[self.queue] if isinstance(self.queue, str) else self.queue
+        )
+        return queues.init(self.max_steps, capacity, shape, dtype)
+
+    def step(
+        self, weight: Weights, delay: Array, state: State, spikes: Frame
+    ) -> tuple[Frame, State]:
+        """Send `spikes`, and return what arrives now, weighted and summed for each receiver.
+
+        `delay` is in ms, shaped like `weight` or one per input.
+        """
+        delay = jnp.broadcast_to(delay / self.dt, weight.shape)
+        weight, spikes = show_nan(weight, delay), spikes.astype(weight.dtype)
+        if self.queue == "lossless":
+            return ring.step(self.max_steps, weight, delay, state, spikes)
+        step = partial(queues.step, self.max_steps, self.queue == "newest", self.timed)
+        return jax.checkpoint(step, prevent_cse=False)(weight, delay, state, spikes)
