@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 from thinc.api import Adam, Relu, Softmax, chain, fix_random_seed
 
-from snnlayers import Readout, SpikingLayer, evaluate, fit
+from snnlayers import LIF, FirstSpikeReadout, Readout, SpikingLayer, evaluate, fit
 from snnlayers.data import load_heidelberg
 
 DATA = Path(os.environ["SNNLAYERS_DATA"], "data")
@@ -40,7 +40,47 @@ def digits():
     return evaluate(model, (test.spikes, test.labels))
 
 
-TASKS = {"mnist": mnist, "digits": digits}
+def by_speaker():
+    """All recordings, as those of four speakers to train on and those of speakers 3 and 4."""
+    parts = spoken_digits("train"), spoken_digits("test")
+    X, labels, speakers = (
+        np.concatenate([getattr(part, name) for part in parts])
+        for name in ("spikes", "labels", "speakers")
+    )
+    unseen = np.isin(speakers, (3, 4))
+    return (X[~unseen], labels[~unseen]), (X[unseen], labels[unseen])
+
+
+def feedback(**options):
+    train, test = by_speaker()
+    model = chain(SpikingLayer(128, dropout=0.1, **options), Readout())
+    fit(model, train, epochs=20, schedule="one_cycle", progress=False)
+    return evaluate(model, test)
+
+
+def yin_yang(dt=0.25):
+    points = np.load(DATA / "yin_yang.npz")
+
+    def as_spikes(part):
+        """Each coordinate is a spike in the first 10 of 30 ms, and one more marks the start."""
+        times = np.pad(10 * points[f"{part}_samples"], ((0, 0), (0, 1)))
+        return np.arange(30 / dt)[:, None] == np.rint(times / dt)[:, None], points[f"{part}_labels"]
+
+    neuron = LIF(tau_syn=5, gradient="spike_time")
+    model = chain(SpikingLayer(200, neuron=neuron, dt=dt), FirstSpikeReadout(dt=dt))
+    settings = {"epochs": 20, "optimizer": Adam(2e-3), "schedule": "cosine", "progress": False}
+    fit(model, as_spikes("train"), valid=as_spikes("validation"), **settings)
+    return evaluate(model, as_spikes("test"))
+
+
+TASKS = {
+    "mnist": mnist,
+    "digits": digits,
+    "plain-feedback": lambda: feedback(recurrent=True),
+    "fixed-feedback-delays": lambda: feedback(recurrent_delay=(1, 24), learn_delays=False),
+    "learned-feedback-delays": lambda: feedback(recurrent_delay=(1, 24)),
+    "yin-yang": yin_yang,
+}
 
 
 def main(names):

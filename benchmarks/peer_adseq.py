@@ -43,7 +43,7 @@ def measure(weight, delays, queue):
 
     modes = {
         "simulation": count,
-        "jacfwd": lambda w, d: jax.jacfwd(lambda s: count(w * s[0], d * s[1]))(jnp.ones(2)),
+        "jacfwd": lambda w, d: jax.jacfwd(lambda by: count(w * by, d * by))(1.0),
         "jacrev": jax.jacrev(count, (0, 1)),
     }
     figures = {"spikes": float(count(weight, delays))}

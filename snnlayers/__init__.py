@@ -1,5 +1,8 @@
 """Spiking neurons and delayed synapses as Thinc layers, computed by JAX."""
 
+from importlib import import_module
+from typing import Any
+
 from . import core, data
 from .bridge.values import get_value, set_dt, set_value
 from .bridge.wrapper import JaxWrapper
@@ -55,3 +58,9 @@ __all__ = [
     "use_backend",
     "with_time",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("plot", "recipes"):  # imported on first use, since matplotlib is slow to load
+        return import_module(f".{name}", __name__)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

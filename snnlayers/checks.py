@@ -5,6 +5,8 @@ from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any, TypeVar
 
+import psutil
+
 Choice = TypeVar("Choice")
 
 
@@ -40,6 +42,17 @@ def count(name: str, value: Any, least: int = 1) -> int:
 
 def optional_count(name: str, value: Any) -> int | None:
     return None if value is None else count(name, value)
+
+
+def memory_limit() -> int:
+    return psutil.virtual_memory().total
+
+
+def fits_in_memory(what: str, n_bytes: float, advice: str = "", limit: int | None = None) -> None:
+    limit = limit or memory_limit()
+    if n_bytes > limit:
+        sizes = f"{n_bytes / 1e9:,.1f} GB, and this machine has {limit / 1e9:,.1f} GB"
+        raise ValueError(f"{what} would take {sizes}" + (f"; {advice}" if advice else ""))
 
 
 def _is_finite(value: Any) -> bool:

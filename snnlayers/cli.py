@@ -2,6 +2,7 @@
 
 import argparse
 import csv
+import json
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,7 +12,7 @@ from thinc.api import fix_random_seed
 
 from .bridge.host import Host
 from .data import load_heidelberg
-from .recipes import classifier
+from .recipes import classifier, delay_bench
 from .recipes.demo import run_demo
 from .timing.display import escape
 from .timing.log import log_timings
@@ -66,6 +67,15 @@ def _parser() -> argparse.ArgumentParser:
     predict.add_argument("model", type=Path, help="a folder written by `snnlayers train`")
     predict.add_argument("file", type=Path, help="the data (.h5)")
     predict.set_defaults(run=_predict)
+
+    bench = command("bench", "Time the delay network and its gradients under each queue policy.")
+    option = bench.add_argument
+    option("--n", type=int, default=100, help="neurons; default: 100")
+    option("--steps", type=int, default=10_000, help="steps of 0.025 ms; default: 10000")
+    option("--queues", nargs="+", metavar="Q", help="default: none lossless newest oldest 4")
+    option("--json", action="store_true", help="print JSON and not a table")
+    option("--plot", type=Path, metavar="FILE", help="draw the network's activity")
+    bench.set_defaults(run=_bench)
     return parser
 
 
@@ -109,6 +119,13 @@ def _predict(args: argparse.Namespace) -> None:
         table.writerow([sample, row.argmax(), names[row.argmax()], f"{row.max():.4f}"])
     if data.labels is not None and len(data.labels):
         print(f"Accuracy: {_score(probabilities, data.labels)}", file=sys.stderr)
+
+
+def _bench(args: argparse.Namespace) -> None:
+    if args.plot:
+        delay_bench.draw(args.n, args.steps, args.plot)
+    report = delay_bench.run_bench(args.n, args.steps, args.queues or delay_bench.QUEUES)
+    print(json.dumps(report, indent=1) if args.json else delay_bench.as_table(report))
 
 
 def _score(probabilities: Host, labels: Host | None) -> str:

@@ -49,3 +49,10 @@ def test_the_timing_notebook_runs_without_mnist(run_notebook, tmp_path):
 def test_a_pages_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert "Warning" not in plain.run_python(code_of(page)).stderr
+
+
+def test_the_delays_notebook_recovers_the_delays(run_notebook):
+    before, after = re.search(
+        r"error: ([\d.]+) ms before, ([\d.]+)", run_notebook("02_delays.ipynb")
+    ).groups()
+    assert float(after) < float(before) / 4

@@ -9,8 +9,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from .. import checks
-from . import queues, ring
-from .delays import show_nan
+from . import queues, ring, ring_tangents
+from .delays import show_nan, whole_steps
 from .types import Frame, State, Weights
 
 Queue = str | int
@@ -66,7 +66,8 @@ class DelayLine:
         """The state with no spike under way."""
         shape = batch, n_outputs, n_inputs
         if self.queue == "lossless":
-            return ring.init(self.max_steps, shape, dtype)
+            sizes = self.max_steps, shape, dtype
+            return {"values": ring.init(*sizes), "tangents": ring_tangents.init(*sizes)}
         capacity = (
             {"newest": None, "oldest": 1}[self.queue] if isinstance(self.queue, str) else self.queue
         )
@@ -82,6 +83,16 @@ class DelayLine:
         delay = jnp.broadcast_to(delay / self.dt, weight.shape)
         weight, spikes = show_nan(weight, delay), spikes.astype(weight.dtype)
         if self.queue == "lossless":
-            return ring.step(self.max_steps, weight, delay, state, spikes)
+            return self._step_losslessly(weight, delay, state, spikes)
         step = partial(queues.step, self.max_steps, self.queue == "newest", self.timed)
         return jax.checkpoint(step, prevent_cse=False)(weight, delay, state, spikes)
+
+    def _step_losslessly(
+        self, weight: Weights, delay: Weights, state: State, spikes: Frame
+    ) -> tuple[Frame, State]:
+        inputs = weight, whole_steps(delay, self.max_steps), state["values"], spikes
+        arrivals, values = ring.step(self.max_steps, *jax.lax.stop_gradient(inputs))
+        changes, tangents = ring_tangents.step(
+            self.max_steps, weight, delay, state["tangents"], spikes
+        )
+        return arrivals + changes, {"values": values, "tangents": tangents}

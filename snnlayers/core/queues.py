@@ -28,7 +28,8 @@ def init(max_steps: int, capacity: int | None, shape: tuple[int, int, int], dtyp
     """A `capacity` of None stands for "newest". `shape` is (batch, receivers, senders)."""
     batch, n_outputs, n_inputs = shape
     zeros = jnp.zeros(shape if capacity else (batch, 1, n_inputs), dtype)
-    empty = Place(jnp.full(zeros.shape, max_steps + 1, jnp.int32), zeros, zeros)
+    counter = jnp.int16 if max_steps < 2**15 - 2 else jnp.int32
+    empty = Place(jnp.full(zeros.shape, max_steps + 1, counter), zeros, zeros)
     return {
         "places": (empty,) * min(capacity or 1, max_steps + 1),
         "lateness": jnp.zeros((batch, n_inputs), dtype),
@@ -46,21 +47,23 @@ def step(
     state: State,
     spikes: Frame,
 ) -> tuple[Frame, State]:
-    steps, fires, lateness = whole_steps(delay, max_steps)[None], spikes != 0, state["lateness"]
+    counter, fires, lateness = state["places"][0].age.dtype, spikes != 0, state["lateness"]
+    steps = whole_steps(delay, max_steps).astype(counter)[None]
     if timed:  # undo `spike_times.move`, so that no half of a pair is dropped alone
-        lateness = jnp.where(fires, lateness - tangent_of(spikes), 0)
+        lateness = tangent_of(jnp.where(fires, lateness - spikes, 0))
         spikes = stop_gradient(spikes)
 
     older = [p._replace(age=jnp.minimum(p.age + 1, max_steps + 1)) for p in state["places"]]
     full = fires[:, None] & (older[-1].age <= steps)
     enters = fires[:, None] if replaces else fires[:, None] & ~full
-    new = Place(jnp.zeros((), jnp.int32), spikes[:, None], lateness[:, None])
+    new = Place(jnp.zeros((), counter), spikes[:, None], lateness[:, None])
     places = jax.tree.map(partial(jnp.where, enters), (new, *older[:-1]), tuple(older))
+    places = tuple(place._replace(lateness=tangent_of(place.lateness)) for place in places)
 
     arrivals, postponed = _leave(places, steps, weight, delay)
     dropped = state["dropped"] + (full & (weight != 0)[None]).sum(axis=-1, dtype=jnp.int32)
     after = {"places": places, "lateness": lateness, "postponed": postponed, "dropped": dropped}
-    return arrivals - postponed + state["postponed"], after
+    return arrivals + tangent_of(state["postponed"] - postponed), after
 
 
 @jax.custom_jvp

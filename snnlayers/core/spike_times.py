@@ -28,12 +28,12 @@ def crossing_lateness(before: Array, after: Array, threshold: Array | float) -> 
     """The lateness of a voltage's rise through `threshold`: `-dv / (after - before)`, else 0."""
     crosses = (before < threshold) & (after >= threshold)
     rise = stop_gradient(jnp.where(crosses, after - before, 1))
-    return jnp.where(crosses, -tangent_of(after - threshold) / rise, 0)
+    return tangent_of(jnp.where(crosses, (threshold - after) / rise, 0))
 
 
 def move(spikes: Array, lateness: Array, previous_lateness: Array) -> Array:
     """`spikes`, with the tangent that this step's lateness and the previous step's give them."""
-    return stop_gradient(spikes) - lateness + previous_lateness
+    return stop_gradient(spikes) + tangent_of(previous_lateness - lateness)
 
 
 def first_crossing(

@@ -5,8 +5,8 @@
     U_next = (1 - S) * (beta * U + I * dt)
     line = alpha * line + arrivals
 
-Neuron `i` sends when `U[i] < 1 <= U_next[i]`, and that reaches line `j` after `delays[i, j]`. The
-reset has a SuperSpike surrogate of slope 1, and what is sent carries spike-time gradients.
+Neuron `i` sends when `U[i] < 1 <= U_next[i]`, and that reaches line `j` after `delays[i, j]`. What
+is sent carries spike-time gradients.
 """
 
 import math
@@ -20,16 +20,10 @@ from jax import Array
 
 from .. import checks, core
 from ..core.circuit import project
+from ..core.delays import is_live
 from ..core.lines import Queue, check_queue
 
 DT, TAU_MEM, TAU_SYN, STIMULUS_MS = 0.025, 10.0, 2.0, 2.0
-
-
-class Run(NamedTuple):
-    voltage: Array
-    spikes: Array
-    dropped: Array
-    """The spikes that the queues dropped, for each line."""
 
 
 def make_network(n: int = 100, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
@@ -41,61 +35,103 @@ def make_network(n: int = 100, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
 
 
 def simulate(
-    weight: Any, delays: Any, *, n_steps: int = 10_000, queue: Queue | None = "lossless"
+    weight: Any,
+    delays: Any,
+    *,
+    n_steps: int = 10_000,
+    queue: Queue | None = "lossless",
+    gradient: str = "surrogate",
 ) -> tuple[Array, Array]:
     """The voltages before each step and the spikes, `(U, S)`, each (steps, n).
 
-    It is differentiable in both (n, n) arrays, in forward and reverse mode. `queue` is a policy of
-    `core.DelayLine`, or None to deliver nothing.
+    It is differentiable in both (n, n) arrays, in forward and reverse mode.
+
+    Args:
+        queue: A policy of `core.DelayLine`, or None to deliver nothing.
+        gradient: That of `S`, and so of the reset. "surrogate" is the standard test's SuperSpike of
+            slope 1. It gives spike counts a gradient, but makes `U` forget a change within a few
+            steps. "spike_time" gives the true derivative of `U`: use it to fit voltages.
     """
-    return run(weight, delays, n_steps=n_steps, queue=queue)[:2]
+    checks.one_of("gradient", gradient, ("surrogate", "spike_time"))
+    return _simulate(*_checked(weight, delays, n_steps, queue, gradient == "spike_time"))
 
 
-def run(
-    weight: Any, delays: Any, *, n_steps: int = 10_000, queue: Queue | None = "lossless"
-) -> Run:
-    """`simulate`, with the count of dropped spikes."""
+def count_dropped(
+    weight: Any, delays: Any, *, n_steps: int = 10_000, queue: Queue = "lossless"
+) -> int:
+    """How many spikes the queues drop in that run."""
+    under_way = _final_lines(*_checked(weight, delays, n_steps, queue, timed=False))
+    return int(np.sum(np.asarray(under_way.get("dropped", 0))))
+
+
+class _Settings(NamedTuple):
+    n_steps: int
+    queue: Queue | None
+    timed: bool
+
+
+def _checked(
+    weight: Any, delays: Any, n_steps: int, queue: Queue | None, timed: bool
+) -> tuple[_Settings, Array, Array]:
     if np.ndim(weight) != 2 or not np.shape(weight) == np.shape(delays) == np.shape(weight)[::-1]:
         shapes = f"{np.shape(weight)} and {np.shape(delays)}"
         raise ValueError(f"weight and delays must both have shape (n, n); got {shapes}")
     if not isinstance(delays, jax.core.Tracer) and not (np.asarray(delays) >= 0).all():
         raise ValueError(f"delays must be at least 0 ms; got {np.min(delays)}")
-    queue = None if queue is None else check_queue(queue)
-    return _run(
-        jnp.asarray(weight, float),
-        jnp.asarray(delays, float),
-        checks.count("n_steps", n_steps),
-        queue,
-    )
+    n_steps, queue = checks.count("n_steps", n_steps), None if queue is None else check_queue(queue)
+    checks.fits_in_memory(f"{n_steps} steps", 16 * n_steps * len(weight))
+    return _Settings(n_steps, queue, timed), jnp.asarray(weight, float), jnp.asarray(delays, float)
 
 
-@partial(jax.jit, static_argnums=(2, 3))
-def _run(weight: Array, delays: Array, n_steps: int, queue: Queue | None) -> Run:
-    n, surrogate = len(weight), core.SuperSpike(slope=1)
+def _run(settings: _Settings, weight: Array, delays: Array, checkpoint: bool = False) -> tuple:
+    n, (n_steps, queue, timed) = len(weight), settings
     # The delays' values may not be known yet, but none that outlasts the run matters.
     lines = core.DelayLine(n_steps * DT, DT, queue or "newest", timed=True)
     unit, delays, coupling = jnp.ones_like(weight), delays.T, jnp.roll(weight, -1, axis=1)
 
     @partial(jax.checkpoint, prevent_cse=False)
-    def charge(voltage: Array, line: Array, stimulus: Array) -> tuple[Array, Array, Array]:
-        spikes = core.spike(voltage - 1, surrogate)
-        current = project(line, coupling) + stimulus
-        after = (1 - spikes) * (math.exp(-DT / TAU_MEM) * voltage + current * DT)
+    def charge(voltage: Array, line: Array, stimulus: Array, lateness: Array) -> tuple:
+        spikes = core.spike(voltage - 1, core.SuperSpike(slope=1))
+        rise = (project(line, coupling) + stimulus) * DT
+        after = math.exp(-DT / TAU_MEM) * voltage + rise
+        if timed:  # a neuron that is reset late starts to charge late
+            after = jnp.where(voltage >= 1, -lateness * jax.lax.stop_gradient(rise), after)
+        else:
+            after = (1 - spikes) * after
         return after, spikes, core.crossing_lateness(voltage, after, 1)
 
     def step(state: tuple, stimulus: Array) -> tuple[tuple, tuple[Array, Array]]:
-        voltage, line, previous_lateness, under_way = state
-        after, spikes, lateness = charge(voltage, line, stimulus)
+        voltage, line, previous_lateness, previous_sent, under_way = state
+        after, spikes, lateness = charge(voltage, line, stimulus, previous_lateness)
+        crosses = ((voltage < 1) & (after >= 1)).astype(line.dtype)
+        sent = core.move(crosses, lateness, previous_lateness)
         if queue is not None:
-            sent = core.move(
-                ((voltage < 1) & (after >= 1)).astype(line.dtype), lateness, previous_lateness
-            )
             arrivals, under_way = lines.step(unit, delays, under_way, sent[None])
             line = math.exp(-DT / TAU_SYN) * line + arrivals[0]
-        return (after, line, lateness, under_way), (voltage, spikes)
+        state = after, line, lateness, sent if timed else previous_sent, under_way
+        return state, (voltage, previous_sent if timed else spikes)
 
-    rest = jnp.zeros(n, weight.dtype)
-    start = rest, rest, rest, lines.init(1, n, n, weight.dtype)
+    start = *[jnp.zeros(n, weight.dtype)] * 4, lines.init(1, n, n, weight.dtype)
     stimulus = (jnp.arange(n_steps) < round(STIMULUS_MS / DT)).astype(weight.dtype)
-    end, (voltage, spikes) = core.scan(step, start, stimulus, checkpoint=queue != "lossless")
-    return Run(voltage, spikes, end[-1].get("dropped", jnp.zeros((1, n), jnp.int32))[0])
+    return core.scan(step, start, stimulus, checkpoint=checkpoint)
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _traces(settings: _Settings, weight: Array, delays: Array) -> tuple:
+    return _run(settings, weight, delays)[1]
+
+
+@partial(_traces.defjvp, symbolic_zeros=True)
+def _traces_jvp(settings: _Settings, primals: tuple, tangents: tuple) -> tuple:
+    """Only derivatives need checkpoints, which would slow a plain run."""
+    live = {i: primals[i] for i, tangent in enumerate(tangents) if is_live(tangent)}
+
+    def run(live: dict[int, Array]) -> tuple:
+        weight, delays = (live.get(i, fixed) for i, fixed in enumerate(primals))
+        return _run(settings, weight, delays, checkpoint=settings.queue != "lossless")[1]
+
+    return jax.jvp(run, (live,), ({i: tangents[i] for i in live},))
+
+
+_simulate = jax.jit(_traces, static_argnums=0)
+_final_lines = jax.jit(lambda *args: _run(*args)[0][-1], static_argnums=0)

@@ -14,7 +14,7 @@ Loss: TypeAlias = Callable[[Any, Any], tuple[Any, float]]
 """`(outputs, targets) -> (gradient, loss)`, as Thinc's losses are called."""
 Metric: TypeAlias = Callable[[Any, Any], float]
 
-_HASTE = 0.01
+_HASTE = 0.003
 
 
 def cross_entropy(outputs: Any, targets: Any) -> tuple[Any, float]:
@@ -36,11 +36,11 @@ def mean_squared_error(outputs: Any, targets: Any) -> tuple[Any, float]:
     return batch.repack(batch.from_rows(2 * error / error.size)), float(np.mean(error**2))
 
 
-def first_spike_loss(times: Any, targets: Any, scale: float = 2.0) -> tuple[Any, float]:
+def first_spike_loss(times: Any, targets: Any, scale: float = 0.5) -> tuple[Any, float]:
     """The cross-entropy of `softmax(-times / scale)`, and its gradient by the times in ms.
 
     The right neuron should fire first, by a few times `scale`. As the loss would be as happy with
-    every neuron silent, a hundredth of that neuron's time, in units of `scale`, is added.
+    every neuron silent, `0.003 * time / scale` of that neuron is added.
     """
     _, logits, truths = _as_rows(
         -np.asarray(times) / checks.positive("scale", scale), targets, True

@@ -1,0 +1,49 @@
+"""The peers' own virtual environments, made on first use from PyPI.
+
+They go in `benchmarks/.peers`, or in the folder that `SNNLAYERS_PEERS` names.
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+HERE = Path(__file__).parent
+HOME = Path(os.environ.get("SNNLAYERS_PEERS", HERE / ".peers"))
+INSTALLS = {
+    "jax": [["adseq==0.9.4", "sparxml", "spyx", "optax"]],
+    "torch": [
+        ["torch==2.13.0", "snntorch", "DCLS", "numpy", "scipy", "loguru", "einops", "tqdm"],
+        ["--no-deps", "spikingjelly"],  # its data sets would bring in a second build of PyTorch
+    ],
+    "pytensor": [["pytensor"]],
+}
+
+
+def python_for(name):
+    python, ready = HOME / name / "bin/python", HOME / name / "ready"
+    if not ready.exists():
+        print(f"Installing the {name} peers in {HOME / name}", file=sys.stderr)
+        base = _newer_python() if name == "jax" else sys.executable
+        subprocess.run([base, "-m", "venv", HOME / name], check=True)
+        for arguments in INSTALLS[name]:
+            subprocess.run([python, "-m", "pip", "install", "--quiet", *arguments], check=True)
+        ready.touch()
+    return python
+
+
+def run_script(environment, script, *arguments):
+    """Run a script in a peer's environment, or in ours for None, and read the JSON it ends with."""
+    python = sys.executable if environment is None else python_for(environment)
+    command = [python, HERE / script, *map(str, arguments)]
+    output = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    return json.loads(output.splitlines()[-1])
+
+
+def _newer_python():
+    if sys.version_info >= (3, 12):
+        return sys.executable
+    found = shutil.which("python3.12") or shutil.which("python3.13")
+    return found or sys.exit("sparx needs Python 3.12: put python3.12 or python3.13 on the PATH")

@@ -1,0 +1,99 @@
+"""Figures. Each function draws on `ax`, or on new axes, and returns the axes.
+
+A signal is (time, neurons), or (batch, time, neurons) of which `sample` is drawn. `dt` is in ms.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from . import checks
+
+
+def raster(spikes: Any, *, dt: float = 1.0, sample: int = 0, ax: Axes | None = None) -> Axes:
+    """A mark for every spike."""
+    spikes = _one_sample("spikes", spikes, sample)
+    ax = _time_axes(ax, len(spikes), dt, "Neuron")
+    steps, neurons = np.nonzero(spikes)
+    height = np.clip(150 / spikes.shape[1], 1, 8)
+    ax.plot(
+        steps * dt, neurons, "|", color="black", markersize=height, rasterized=len(steps) > 9999
+    )
+    ax.set_ylim(-0.5, spikes.shape[1] - 0.5)
+    ax.yaxis.set_major_locator(MaxNLocator("auto", integer=True))
+    return ax
+
+
+def voltages(
+    voltage: Any,
+    *,
+    dt: float = 1.0,
+    sample: int = 0,
+    neurons: Iterable[int] | None = None,
+    threshold: float | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """The traces of some neurons, by default the first five."""
+    voltage = _one_sample("voltage", voltage, sample)
+    ax = _time_axes(ax, len(voltage), dt, "Voltage (a.u.)")
+    for neuron in range(min(5, voltage.shape[1])) if neurons is None else neurons:
+        ax.plot(np.arange(len(voltage)) * dt, voltage[:, neuron], lw=1, label=f"neuron {neuron}")
+    if threshold is not None:
+        ax.axhline(threshold, color="grey", linestyle="--", lw=1, label="threshold")
+    ax.legend(loc="upper right", fontsize="small")
+    return ax
+
+
+def population_rate(
+    spikes: Any, *, dt: float = 1.0, sample: int = 0, window: float = 1.0, ax: Axes | None = None
+) -> Axes:
+    """Spikes per neuron and second, in bins of about `window` ms."""
+    spikes = _one_sample("spikes", spikes, sample)
+    ax = _time_axes(ax, len(spikes), dt, "Rate (Hz)")
+    size = max(1, round(checks.positive("window", window) / dt))
+    edges = np.append(np.arange(0, len(spikes), size), len(spikes))
+    counts = np.add.reduceat(spikes.mean(axis=1), edges[:-1])
+    ax.stairs(1000 * counts / (np.diff(edges) * dt), edges * dt, fill=True)
+    return ax
+
+
+def delays(before: Any, after: Any = None, *, ax: Axes | None = None) -> Axes:
+    """Histograms of delays in ms, as `get_value` gives them."""
+    ax = _axes(ax, "Delay (ms)", "Synapses")
+    series = {"before": np.ravel(before)} | ({} if after is None else {"after": np.ravel(after)})
+    values = np.unique(np.concatenate(list(series.values())))
+    # Delays lie on a grid of steps, and bins that ignored it would show stripes.
+    step = max(np.diff(values).min(), np.ptp(values) / 1e4) if len(values) > 1 else 1.0
+    width = step * np.ceil((np.ptp(values) / step + 1) / 50)
+    edges = np.arange(values[0] - step / 2, values[-1] + width, width)
+    for label, delay in series.items():
+        ax.stairs(*np.histogram(delay, edges), label=label, fill=True, alpha=0.55)
+    if after is not None:
+        ax.legend()
+    return ax
+
+
+def _axes(ax: Axes | None, x_label: str, y_label: str) -> Axes:
+    if ax is None:
+        from matplotlib import pyplot
+
+        _, ax = pyplot.subplots(figsize=(7, 3), layout="constrained")
+    ax.set(xlabel=x_label, ylabel=y_label)
+    return ax
+
+
+def _time_axes(ax: Axes | None, n_steps: int, dt: float, y_label: str) -> Axes:
+    ax = _axes(ax, "Time (ms)", y_label)
+    ax.set_xlim(-checks.positive("dt", dt) / 2, n_steps * dt)
+    return ax
+
+
+def _one_sample(name: str, signal: Any, sample: int) -> np.ndarray:
+    array = np.asarray(signal[sample] if len(signal) and np.ndim(signal[0]) == 2 else signal)
+    if array.ndim != 2 or not array.size:
+        allowed = "(time, neurons) or (batch, time, neurons), and not empty"
+        raise ValueError(f"{name} must be {allowed}; got shape {array.shape}")
+    return array
