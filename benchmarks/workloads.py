@@ -40,3 +40,8 @@ def median_ms(step, warm_up=3, repeats=15):
         step()
         times.append(time.perf_counter() - start)
     return 1000 * statistics.median(times[warm_up:])
+
+
+def medians_ms(steps, rounds=5):
+    """Each step's time, taken in turns so that a drift in the machine's speed affects all alike."""
+    return np.median([[median_ms(step, 2, 7) for step in steps] for _ in range(rounds)], axis=0)

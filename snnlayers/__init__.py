@@ -4,6 +4,10 @@ from importlib import import_module
 from typing import Any
 
 from . import core, data
+from .bridge.functional import set_params, to_jax
+from .bridge.jit import jit
+from .bridge.ops import JaxOps
+from .bridge.sharding import data_parallel, model_parallel
 from .bridge.values import get_value, set_dt, set_value
 from .bridge.wrapper import JaxWrapper
 from .core.surrogates import Arctan, Sigmoid, SuperSpike, Triangle
@@ -33,6 +37,7 @@ __all__ = [
     "DelayedSynapse",
     "FirstSpikeReadout",
     "History",
+    "JaxOps",
     "JaxWrapper",
     "Readout",
     "Repeat",
@@ -44,17 +49,22 @@ __all__ = [
     "core",
     "count_dropped",
     "data",
+    "data_parallel",
     "evaluate",
     "first_spike_loss",
     "fit",
     "get_value",
+    "jit",
     "load",
     "log_timings",
+    "model_parallel",
     "operators",
     "reduce_time",
     "save",
     "set_dt",
+    "set_params",
     "set_value",
+    "to_jax",
     "use_backend",
     "with_time",
 ]

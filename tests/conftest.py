@@ -2,6 +2,8 @@ import os
 from pathlib import Path
 
 os.environ.setdefault("NUMBA_BOUNDSCHECK", "1")  # read when Numba is first imported
+# These programs are tiny, so compiling them well would take longer than running them badly.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
 
 import jax
 import pytest
@@ -11,6 +13,7 @@ from thinc.api import fix_random_seed
 from snnlayers.kernels import use_backend
 
 jax.config.update("jax_numpy_rank_promotion", "raise")
+jax.config.update("jax_num_cpu_devices", 4)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

@@ -21,6 +21,7 @@ def run_notebook(tmp_path, monkeypatch):
     """Runs a notebook in an empty home folder, and returns what it printed."""
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.delenv("NO_COLOR", raising=False)
+    monkeypatch.delenv("XLA_FLAGS")
 
     def run(name):
         notebook = nbformat.read(ROOT / "notebooks" / name, as_version=4)
@@ -56,3 +57,8 @@ def test_the_delays_notebook_recovers_the_delays(run_notebook):
         r"error: ([\d.]+) ms before, ([\d.]+)", run_notebook("02_delays.ipynb")
     ).groups()
     assert float(after) < float(before) / 4
+
+
+def test_the_jax_notebook_runs_on_four_devices(run_notebook):
+    printed = run_notebook("03_jax.ipynb")
+    assert "4 devices" in printed and printed.count("same output: True") == 3

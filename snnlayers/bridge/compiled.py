@@ -11,7 +11,7 @@ from ..kernels.choice import BACKEND
 from .host import Host, to_host
 
 Arrays: TypeAlias = dict[str, Host]
-Backward: TypeAlias = Callable[[Host], tuple[Arrays, Host | None]]
+Backward: TypeAlias = Callable[[Host], tuple[Any, Host | None]]
 
 
 @jax.tree_util.register_dataclass
@@ -23,19 +23,39 @@ class _Pullback:
     structure: Any = field(metadata={"static": True})
 
 
-class Compiled:
-    """Wraps `function(params, x, rest) -> (y, extras)`, differentiable in `params` and `x`."""
+class Transfer:
+    """How a batch gets to the device and back."""
 
-    def __init__(self, function: Callable[[Any, Any, Any], tuple[Any, Any]]) -> None:
+    def send(self, array: Host) -> Any:
+        return array
+
+    def fetch(self, array: jax.Array) -> Host:
+        return to_host(array)
+
+
+_PLAIN = Transfer()
+
+
+class Compiled:
+    """Wraps `function(params, x, rest) -> (y, extras)`, differentiable in `params` and `x`.
+
+    `linearize(params, x, rest, needs_dx) -> (y, pull_back, extras)` replaces JAX's own derivative.
+    """
+
+    def __init__(
+        self,
+        function: Callable[..., tuple[Any, Any]],
+        linearize: Callable[..., tuple] | None = None,
+    ) -> None:
+        def differentiate(params: Any, x: Any, rest: Any, needs_dx: bool) -> tuple:
+            return vjp(lambda params, x: function(params, x, rest), params, x, needs_dx)
+
         # The backend is read while tracing, and is an argument only to key JAX's cache.
         def predict(backend: str, params: Any, x: Any, rest: Any) -> Any:
             return function(params, x, rest)
 
         def forward(backend: str, needs_dx: bool, params: Any, x: Any, rest: Any) -> Any:
-            def run(params: Any, free_x: Any) -> Any:
-                return function(params, free_x if needs_dx else x, rest)
-
-            y, pull_back, extras = jax.vjp(run, params, x if needs_dx else None, has_aux=True)
+            y, pull_back, extras = (linearize or differentiate)(params, x, rest, needs_dx)
             kept, structure = jax.tree.flatten(pull_back)
             return y, extras, _Pullback([None if leaf is x else leaf for leaf in kept], structure)
 
@@ -48,7 +68,14 @@ class Compiled:
         self._backward = jax.jit(backward)
 
     def __call__(
-        self, params: Arrays, x: Host, rest: Any, *, is_train: bool, needs_dx: bool
+        self,
+        params: Any,
+        x: Any,
+        rest: Any,
+        *,
+        is_train: bool,
+        needs_dx: bool,
+        transfer: Transfer = _PLAIN,
     ) -> tuple[Host, Any, Backward]:
         """Every pass is waited for, since JAX may be reading the caller's own buffers."""
         pullback = None
@@ -58,18 +85,18 @@ class Compiled:
             y, extras = self._predict(BACKEND.get(), params, x, rest)
         dtype = y.dtype
 
-        def backward(dy: Host) -> tuple[Arrays, Host | None]:
+        def backward(dy: Host) -> tuple[Any, Host | None]:
             kept = pullback or self._forward(BACKEND.get(), needs_dx, params, x, rest)[2]
-            d_params, dx = self._backward(kept, x, np.asarray(dy, dtype))
-            gradients = {name: np.asarray(value) for name, value in d_params.items()}
-            return gradients, to_host(dx) if needs_dx else None
+            d_params, dx = self._backward(kept, x, transfer.send(np.asarray(dy, dtype)))
+            return jax.tree.map(np.asarray, d_params), transfer.fetch(dx) if needs_dx else None
 
-        return to_host(y), extras, backward
+        return transfer.fetch(y), extras, backward
 
 
-def check_gradient(layer_name: str, dy: Host, shape: tuple[int, ...]) -> Host:
-    if dy.shape != shape:
-        raise ValueError(
-            f"{layer_name}: the gradient must have the output's shape {shape}; got {dy.shape}"
-        )
-    return dy
+def vjp(function: Callable[[Any, Any], tuple], params: Any, x: Any, needs_dx: bool) -> tuple:
+    """`jax.vjp` of `function(params, x) -> (y, extras)`, which gives None for a `dx` not needed."""
+
+    def run(params: Any, free_x: Any) -> tuple:
+        return function(params, free_x if needs_dx else x)
+
+    return jax.vjp(run, params, x if needs_dx else None, has_aux=True)

@@ -51,3 +51,11 @@ def free_zeros(shape: tuple[int, ...]) -> Host:
     if n_bytes < _LARGE:
         return np.zeros(shape, np.float32)
     return np.frombuffer(mmap.mmap(-1, n_bytes, access=mmap.ACCESS_COPY), np.float32).reshape(shape)
+
+
+def check_gradient(layer_name: str, dy: Host, shape: tuple[int, ...]) -> Host:
+    if dy.shape != shape:
+        raise ValueError(
+            f"{layer_name}: the gradient must have the output's shape {shape}; got {dy.shape}"
+        )
+    return dy

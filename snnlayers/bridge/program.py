@@ -17,6 +17,11 @@ class Program:
     ranks: ClassVar[tuple[int, ...]] = (3,)
     """The ranks of input that the layer takes."""
 
+    @property
+    def keeps_time(self) -> bool:
+        """Whether a sequence gives a sequence."""
+        return True
+
     def describe_quantities(self) -> dict[str, Quantity]:
         """What `params` holds, by name."""
         return {}
@@ -40,6 +45,17 @@ class Program:
         New values for the layer's `Statistic`s are returned in `state["statistics"]`.
         """
         raise NotImplementedError
+
+    def finish(self, y: Array) -> Array:
+        """A last step that Thinc's backprop skips, as it does the softmax of its `Softmax`."""
+        return y
+
+    def run(
+        self, stored: Params, state: State | None, x: Array, lengths: Lengths, key: Array | None
+    ) -> tuple[Array, State]:
+        """`apply`, from stored values and, without a `state`, from rest."""
+        params = self.effective(stored)
+        return self.apply(params, state or self.init_state(params, x), x, lengths, key)
 
     @cached_property
     def quantities(self) -> dict[str, Quantity]:

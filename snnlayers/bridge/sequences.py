@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from thinc.types import Padded, Ragged
 
-from .host import Host, as_numbers
+from .host import Host, as_numbers, check_gradient, compact, free_zeros, is_discrete
 
 _EXACT_LENGTHS = 2
 _SHORTEST_BUCKET = 16
@@ -88,6 +88,34 @@ class Buckets:
         bucket = max(_SHORTEST_BUCKET, 1 << (n_steps - 1).bit_length())
         lengths = np.full(len(x), n_steps, np.int32) if lengths is None else lengths
         return resize_time(x, bucket), lengths
+
+
+class Fitted:
+    """A batch as a compiled pass takes it, and the way back. With `buckets`, time may be padded."""
+
+    def __init__(self, batch: Batch, buckets: Buckets | None) -> None:
+        self.batch, self.needs_dx = batch, not is_discrete(batch.data)
+        self.x, self.lengths = compact(batch.data), batch.lengths
+        self.takes_lengths = buckets is not None and self.x.ndim > 2
+        if buckets is not None and self.takes_lengths:
+            self.x, self.lengths = buckets.pad(self.x, self.lengths)
+
+    def output(self, y: Host) -> Any:
+        if not self.takes_lengths or y.ndim < 3:
+            return y
+        return self.batch.repack(resize_time(y, self.batch.data.shape[1]))
+
+    def gradient_in(self, name: str, dY: Any, shape: tuple[int, ...]) -> Host:
+        """The gradient of an output that had `shape` before it went through `output`."""
+        if not self.takes_lengths or len(shape) < 3:
+            return check_gradient(name, unpack(dY).data, shape)
+        given = shape[0], self.batch.data.shape[1], *shape[2:]
+        return resize_time(check_gradient(name, unpack(dY).data, given), shape[1])
+
+    def gradient_out(self, dx: Host | None) -> Any:
+        return (
+            self.batch.repack(free_zeros(self.batch.data.shape)) if dx is None else self.output(dx)
+        )
 
 
 def resize_time(data: Host, n_steps: int) -> Host:

@@ -4,17 +4,19 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
+import jax
 import numpy as np
 from thinc.api import Model
 
 from .. import checks
-from .compiled import Arrays, Compiled, check_gradient
-from .host import Host, compact, free_zeros, is_discrete
+from ..core.spike_times import tangent_of
+from .compiled import Arrays, Compiled
+from .host import Host
 from .keeping import KEEPER
 from .program import Program
 from .quantities import Statistic
-from .sequences import Batch, Buckets, resize_time, unpack
-from .values import read_values, set_value
+from .sequences import Batch, Buckets, Fitted, unpack
+from .values import check_settings, read_values, set_value
 
 _SHAPES = {2: "(batch, features)", 3: "(batch, time, features)"}
 
@@ -50,44 +52,38 @@ def temporal_layer(
 def forward(model: Model, X: Any, is_train: bool) -> tuple[Any, Callable]:
     program: Program = model.attrs["program"]
     batch = read_input(model, X)
-    x, lengths = compact(batch.data), batch.lengths
-    if x.ndim == 3:
-        x, lengths = model.attrs["buckets"].pad(x, lengths)
-
-    trained, fixed = _split(program, read_values(model, x.shape[-1]))
-    key = _draw_key(model, fixed) if is_train else None
-    keeper = KEEPER.get()
-    rest = fixed, lengths, key, None if keeper is None else keeper.recall(model, batch)
+    fitted = Fitted(batch, model.attrs["buckets"])
+    trained, fixed = split_values(program, read_values(model))
+    key, keeper = _draw_key(model, fixed) if is_train else None, KEEPER.get()
+    rest = fixed, fitted.lengths, key, None if keeper is None else keeper.recall(model, batch)
     y, state, backward = _compile(program, keeper is not None)(
-        trained, x, rest, is_train=is_train, needs_dx=not is_discrete(batch.data)
+        trained, fitted.x, rest, is_train=is_train, needs_dx=fitted.needs_dx
     )
     for name, value in state.pop("statistics", {}).items():
         model.set_param(name, np.array(value))  # type: ignore[arg-type]
     if keeper is not None:
         keeper.keep(model, state)
-
-    keeps_time = x.ndim == y.ndim == 3
-    if keeps_time:
-        y = resize_time(y, batch.data.shape[1])
     shape = y.shape
 
     def backprop(dY: Any) -> Any:
         program.check_differentiable(batch.data)
-        dy = check_gradient(model.name, unpack(dY).data, shape)
-        gradients, dx = backward(resize_time(dy, x.shape[1]) if keeps_time else dy)
+        gradients, dx = backward(fitted.gradient_in(model.name, dY, shape))
         for name, gradient in gradients.items():
             program.quantities[name].add_gradient(model, name, gradient)
-        if dx is None:
-            return batch.repack(free_zeros(batch.data.shape))
-        return batch.repack(resize_time(dx, batch.data.shape[1]) if dx.ndim == 3 else dx)
+        return fitted.gradient_out(dx)
 
-    return batch.repack(y) if keeps_time else y, backprop
+    return fitted.output(y), backprop
 
 
 def read_input(model: Model, X: Any) -> Batch:
-    """Unpack `X`, and check its rank and its width."""
     batch = unpack(X)
-    shape, ranks = batch.data.shape, model.attrs["program"].ranks
+    check_shape(model, batch.data.shape)
+    return batch
+
+
+def check_shape(model: Model, shape: tuple[int, ...]) -> None:
+    """Check an input's rank and its width."""
+    ranks = model.attrs["program"].ranks
     if len(shape) not in ranks:
         allowed = " or ".join(_SHAPES[rank] for rank in ranks)
         raise ValueError(f"{model.name}: the input must be {allowed}; got shape {shape}")
@@ -96,10 +92,11 @@ def read_input(model: Model, X: Any) -> Batch:
             f"{model.name}: the input must have nI={model.get_dim('nI')} features; "
             f"got {shape[-1]}, in shape {shape}"
         )
-    return batch
+    if model.has_dim("nI") is None and "W" not in model.param_names:
+        check_settings(model, shape[-1])
 
 
-def _split(program: Program, values: Arrays) -> tuple[Arrays, Arrays]:
+def split_values(program: Program, values: Arrays) -> tuple[Arrays, Arrays]:
     """The values that get a gradient, and the others."""
     trained = {
         name: values.pop(name)
@@ -122,8 +119,9 @@ def _draw_key(model: Model, fixed: Arrays) -> Host:
 def _compile(program: Program, returns_state: bool) -> Compiled:
     def run(trained: Any, x: Any, rest: Any) -> tuple[Any, Any]:
         fixed, lengths, key, state = rest
-        params = program.effective(trained | fixed)
-        y, state = program.apply(params, state or program.init_state(params, x), x, lengths, key)
+        y, state = program.run(trained | fixed, state, x, lengths, key)
+        if (finished := program.finish(y)) is not y:
+            y = jax.lax.stop_gradient(finished) + tangent_of(y)
         return y, state if returns_state else {"statistics": state.get("statistics", {})}
 
     return Compiled(run)

@@ -60,18 +60,22 @@ def get_dt(model: Model) -> float:
     return next(iter(steps), 1.0)
 
 
-def read_values(layer: Model, n_inputs: int) -> dict[str, Host]:
+def read_values(layer: Model) -> dict[str, Host]:
     """All that the layer's program takes as `params`."""
     values = {}
     for name, kind in layer.attrs["program"].quantities.items():
         if not _is_set(layer, name, kind):
             raise _uninitialized(layer, name)
         value = kind.read(layer, name)
-        if not layer.has_dim("nI"):
-            _check_shape(name, value, kind.dims, (n_inputs,))
         if not isinstance(kind, Duration) or value.any():  # no refractory period, no cost
             values[name] = value
     return values
+
+
+def check_settings(layer: Model, width: int) -> None:
+    """Neurons that were never initialised take their number from each input."""
+    for name, value in layer.attrs["fixed"].items():
+        _check_shape(name, value, ("nO",), (width,))
 
 
 def _is_set(layer: Model, name: str, kind: Quantity) -> bool:

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from thinc.api import Model, registry
 
-from .compiled import Compiled, check_gradient
-from .host import Host, as_numbers, free_zeros, is_discrete
+from .compiled import Compiled
+from .host import Host, as_numbers, check_gradient, free_zeros, is_discrete
 
 
 @registry.layers("snnlayers.JaxWrapper.v1")
@@ -30,11 +30,11 @@ def JaxWrapper(fn: Callable[..., Any], params: Mapping[str, Any] | None = None) 
         forward,
         # Thinc's optimizers cannot update a 0-d array.
         params={name: array.reshape(array.shape or 1) for name, array in arrays.items()},
-        attrs={"function": _Function(fn, scalars)},
+        attrs={"function": WrappedFunction(fn, scalars)},
     )
 
 
-class _Function:
+class WrappedFunction:
     """The user's function with its compiled code, which copies share and pickles leave out."""
 
     def __init__(self, fn: Callable[..., Any], scalars: list[str]) -> None:
@@ -42,12 +42,12 @@ class _Function:
             return fn(params | {name: params[name][0] for name in scalars}, x), None
 
         self.arguments = fn, scalars
-        self.compiled = Compiled(call)
+        self.call, self.compiled = call, Compiled(call)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Function, self.arguments
+        return WrappedFunction, self.arguments
 
-    def __deepcopy__(self, memo: Any) -> "_Function":
+    def __deepcopy__(self, memo: Any) -> "WrappedFunction":
         return self
 
 

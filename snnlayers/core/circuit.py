@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -29,6 +29,7 @@ class Circuit:
       `max_delay_rec`.
 
     `queue` is the policy of every delay, as in `DelayLine`. `timed` is for spike-time gradients.
+    Inside `shard_map`, `axis` names the devices that share the neurons and their feedback.
     """
 
     neuron: Dynamics | None = None
@@ -37,6 +38,7 @@ class Circuit:
     max_delay_rec: float = 0.0
     queue: Queue = "lossless"
     timed: bool = False
+    axis: str | None = None
 
     @property
     def max_steps(self) -> int:
@@ -80,12 +82,11 @@ def init_state(circuit: Circuit, params: Params, x: Array) -> State:
     if circuit.neuron is not None:
         state["neurons"] = circuit.neuron.init(circuit.coefficients(params, width), (batch, width))
     if "delay_rec" in params and circuit.is_lossless:
-        state["echo"] = jnp.zeros((batch, 0, width), params["W_rec"].dtype)
+        state["echo"] = jnp.zeros((batch, 0, params["W_rec"].shape[1]), params["W_rec"].dtype)
     elif "W_rec" in params:
         state["spikes"] = jnp.zeros((batch, width), params["W_rec"].dtype)
     if "delay_rec" in params and not circuit.is_lossless:
-        dtype = params["W_rec"].dtype
-        state["feedback_line"] = circuit.feedback_line.init(batch, width, width, dtype)
+        state["feedback_line"] = _empty_feedback(circuit, params, batch, params["W_rec"].dtype)
     return state
 
 
@@ -162,6 +163,8 @@ def has_echo(state: State) -> bool:
 def next_echo(circuit: Circuit, state: State, y: Signal, lengths: Lengths) -> State:
     if "echo" not in state:
         return {}
+    if circuit.axis is not None:
+        y = jax.lax.all_gather(y, circuit.axis, axis=2, tiled=True)
     return {"echo": _latest(state["echo"], y, lengths, circuit.max_steps_rec + 1)}
 
 
@@ -178,7 +181,11 @@ def simulate_with_echo(
     echo, reach = state["echo"], min(x.shape[1], circuit.max_steps_rec + 1)
     arrivals, _ = simulate(
         Circuit(None, circuit.max_delay_rec, circuit.dt, timed=True),
-        {"W": params["W_rec"], "b": jnp.zeros_like(echo[0, 0]), "delay": params["delay_rec"]},
+        {
+            "W": params["W_rec"],
+            "b": jnp.zeros(len(params["W_rec"]), echo.dtype),
+            "delay": params["delay_rec"],
+        },
         {"past": echo[:, :-1]},
         jnp.pad(echo[:, -1:], ((0, 0), (0, reach), (0, 0))),
         None if lengths is None else jnp.minimum(lengths, reach) + 1,
@@ -191,6 +198,11 @@ def simulate_with_echo(
 def project(x: Array, weight: Weights) -> Array:
     """`x @ weight.T`, in full precision on every device."""
     return jnp.matmul(x.astype(weight.dtype), weight.T, precision="highest")
+
+
+def _empty_feedback(circuit: Circuit, params: Params, batch: int, dtype: Any) -> State:
+    n_receivers, n_senders = params["W_rec"].shape
+    return circuit.feedback_line.init(batch, n_receivers, n_senders, dtype)
 
 
 def _partition(values: State, names: tuple[str, ...]) -> tuple[State, State]:
@@ -243,13 +255,16 @@ def _integrate(
 
     def advance(before: State, drive: Frame) -> tuple[State, Frame]:
         after: State = {}
+        sent: Any = before.get("spikes")
+        if sent is not None and circuit.axis is not None:
+            sent = jax.lax.all_gather(sent, circuit.axis, axis=1, tiled=True)
         if "delay_rec" in params:
             arrivals, after["feedback_line"] = line.step(
-                params["W_rec"], lags, before["feedback_line"], before["spikes"]
+                params["W_rec"], lags, before["feedback_line"], sent
             )
             drive = drive + arrivals
         elif "W_rec" in params:
-            drive = drive + project(before["spikes"], params["W_rec"])
+            drive = drive + project(sent, params["W_rec"])
         y, after["neurons"] = step(coefficients, before["neurons"], drive)
         return after | ({"spikes": y} if "W_rec" in params else {}), y
 
@@ -260,7 +275,7 @@ def _integrate(
         lags = delays.snap(params["delay_rec"] / circuit.dt) - 1
     if "echo" in state:  # the ring lasts for this call only, as the outputs say what is in it
         start["spikes"] = jnp.zeros((batch, width), dtype)
-        start["feedback_line"] = line.init(batch, width, width, dtype)
+        start["feedback_line"] = _empty_feedback(circuit, params, batch, dtype)
     checkpoint = "feedback_line" in state and line.has_synapse_state
     end, y = _scan_valid(advance, start, current.astype(dtype), lengths, checkpoint, kept)
     return y, {name: end[name] for name in kept}

@@ -82,6 +82,8 @@ class DelayLine:
         """
         delay = jnp.broadcast_to(delay / self.dt, weight.shape)
         weight, spikes = show_nan(weight, delay), spikes.astype(weight.dtype)
+        if not len(spikes):
+            return spikes @ weight.T, state
         if self.queue == "lossless":
             return self._step_losslessly(weight, delay, state, spikes)
         step = partial(queues.step, self.max_steps, self.queue == "newest", self.timed)

@@ -44,7 +44,7 @@ def simulate_in_segments(
 
     start = {name: value for name, value in state.items() if name != "past"}
     if "echo" in state:  # at its full length, which it has after every segment
-        start |= next_echo(circuit, state, state["echo"][:, :0], None)
+        start |= next_echo(replace(circuit, axis=None), state, state["echo"][:, :0], None)
     chunks = None if "past" in state else x.swapaxes(0, 1)
     end, y = in_segments(run, start, (jnp.arange(x.shape[1]), chunks))
     return y.swapaxes(0, 1), after | end

@@ -3,14 +3,18 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 
 import jax
 
 from .. import checks, core
-from ..core.circuit import has_synapse_delays
+from ..core.circuit import Simulate, has_synapse_delays
+from ..core.segments import simulate_in_segments
+from ..core.spreading import Spread
 from ..core.types import Lengths, Params, Signal, State
 
 BACKEND: ContextVar[str] = ContextVar("snnlayers_backend", default="auto")
+_SPREAD: ContextVar[Spread | None] = ContextVar("snnlayers_spread", default=None)
 
 # Below this many multiply-adds, calling back into Python costs more than the kernels save.
 _LEAST_WORK = 2_000_000
@@ -28,10 +32,37 @@ def use_backend(backend: str) -> Iterator[None]:
         BACKEND.reset(token)
 
 
+@contextmanager
+def spread_over(spread: Spread) -> Iterator[None]:
+    """Within the block, circuits are traced for many devices."""
+    token = _SPREAD.set(spread)
+    try:
+        yield
+    finally:
+        _SPREAD.reset(token)
+
+
 def simulate(
-    circuit: core.Circuit, params: Params, state: State, x: Signal, lengths: Lengths = None
+    circuit: core.Circuit,
+    params: Params,
+    state: State,
+    x: Signal,
+    lengths: Lengths = None,
+    checkpoint: bool = False,
 ) -> tuple[Signal, State]:
     """`core.simulate`, on the kernels where they can run it and are worth their call."""
+    spread = _SPREAD.get()
+    run: Simulate = _on_the_faster if spread is None else core.simulate
+    if checkpoint:
+        run = partial(simulate_in_segments, run)
+    if spread is None:
+        return run(circuit, params, state, x, lengths)
+    return spread.simulate(run, circuit, params, x, lengths), {}
+
+
+def _on_the_faster(
+    circuit: core.Circuit, params: Params, state: State, x: Signal, lengths: Lengths
+) -> tuple[Signal, State]:
     if _kernels_pay(circuit, params, x):
         from . import fused  # loads Numba, which small models never need
 

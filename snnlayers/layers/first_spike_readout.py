@@ -52,6 +52,7 @@ def FirstSpikeReadout(
 class FirstSpikeProgram(SynapseProgram):
     # Until its first spike, a LIF neuron is a leaky integrator.
     neuron = NeuronKind(core.LeakyIntegrator(), ("tau_mem", "tau_syn", "threshold"))
+    keeps_time = False
 
     @property
     def is_timed(self) -> bool:

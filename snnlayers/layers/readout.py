@@ -72,16 +72,14 @@ class ReadoutProgram(SynapseProgram):
         logits, state = super().apply(params | scaled, state, x, lengths, key)
         if self.reduce is not None:
             logits = core.reduce_steps(self.reduce, logits, lengths)
-        return _probabilities(logits) if self.normalize_outputs else logits, state
+        return logits, state
 
+    def finish(self, y: Array) -> Array:
+        return jax.nn.softmax(y) if self.normalize_outputs else y
 
-@jax.custom_jvp
-def _probabilities(logits: Array) -> Array:
-    """A softmax that passes gradients through, as Thinc's losses expect."""
-    return jax.nn.softmax(logits)
-
-
-_probabilities.defjvps(lambda tangent, *_: tangent)
+    @property
+    def keeps_time(self) -> bool:
+        return self.reduce is None
 
 
 def init(model: Model, X: Any = None, Y: Any = None) -> None:

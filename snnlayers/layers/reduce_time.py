@@ -25,6 +25,7 @@ def reduce_time(how: str = "mean") -> Model:
 @dataclass(frozen=True, kw_only=True)
 class ReduceProgram(Program):
     how: str
+    keeps_time = False
 
     def apply(
         self, params: Params, state: State, x: Array, lengths: Lengths, key: Array | None

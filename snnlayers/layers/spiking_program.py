@@ -1,7 +1,6 @@
 """What a `SpikingLayer` computes."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, ClassVar
 
 import jax
@@ -13,7 +12,6 @@ from ..bridge.quantities import Delay, Mask, Quantity, Statistic
 from ..bridge.storage import storable
 from ..core.circuit import project, split_params, split_state
 from ..core.normalization import fold_normalization, normalize_batch
-from ..core.segments import simulate_in_segments
 from ..core.types import Lengths, Params, State
 from .neuron_parts import NEEDS_TAU_SYN, NeuronKind
 from .synapse_parts import SynapseProgram
@@ -84,7 +82,7 @@ class SpikingProgram(SynapseProgram):
             params = params | fold_normalization(params)
 
         if x.ndim == 3 and not by_batch:
-            y, state = self._simulate(params, state, x, lengths)
+            y, state = kernels.simulate(self.circuit, params, state, x, lengths, self.checkpoint)
         else:
             y, state = self._in_two_stages(params, state, x, lengths, by_batch)
         if x.ndim == 2:
@@ -92,14 +90,6 @@ class SpikingProgram(SynapseProgram):
         if key is not None and "dropout_rate" in params:
             y = _drop(y, params["dropout_rate"], key)
         return y, state
-
-    def _simulate(
-        self, params: Params, state: State, x: Array, lengths: Lengths
-    ) -> tuple[Array, State]:
-        run = (
-            partial(simulate_in_segments, kernels.simulate) if self.checkpoint else kernels.simulate
-        )
-        return run(self.circuit, params, state, x, lengths)
 
     def _in_two_stages(
         self, params: Params, state: State, x: Array, lengths: Lengths, by_batch: bool
@@ -111,6 +101,8 @@ class SpikingProgram(SynapseProgram):
                 return values
             return jnp.repeat(values[:, None], self.n_steps or _DEFAULT_STEPS, axis=1)
 
+        if x.ndim == 2 and lengths is not None:
+            lengths = lengths * (self.n_steps or _DEFAULT_STEPS)
         after: State = {}
         (synapses, others), (synapse_state, neuron_state) = split_params(params), split_state(state)
         if x.ndim == 2 and not self.has_delays:
@@ -120,7 +112,9 @@ class SpikingProgram(SynapseProgram):
             current, after = kernels.simulate(circuit, synapses, synapse_state, hold(x), lengths)
         if by_batch:
             current, after["statistics"] = normalize_batch(params, current, lengths)
-        y, neuron_state = self._simulate(others, neuron_state, current, lengths)
+        y, neuron_state = kernels.simulate(
+            self.circuit, others, neuron_state, current, lengths, self.checkpoint
+        )
         return y, after | neuron_state
 
 

@@ -1,6 +1,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import numpy as np
 from thinc.api import Model, registry
 
@@ -21,6 +22,8 @@ def with_time(layer: Model) -> Model:
 
 
 def forward(model: Model, X: Any, is_train: bool) -> tuple[Any, Callable]:
+    if isinstance(X, jax.core.Tracer):
+        return _forward_traced(model, X, is_train)
     batch = _read_sequences(X)
     rows, backprop_rows = model.layers[0](_as_rows(batch), is_train)
 
@@ -28,6 +31,14 @@ def forward(model: Model, X: Any, is_train: bool) -> tuple[Any, Callable]:
         return batch.repack(batch.from_rows(backprop_rows(_as_rows(_read_sequences(dY)))))
 
     return batch.repack(batch.from_rows(rows)), backprop
+
+
+def _forward_traced(model: Model, X: Any, is_train: bool) -> tuple[Any, Callable]:
+    """Steps that are padding go through the layer too, and get no gradient."""
+    _check_rank(X.shape)
+    rows, backprop_rows = model.layers[0](X.reshape(-1, X.shape[2]).astype(np.float32), is_train)
+    Y = rows.reshape(*X.shape[:2], rows.shape[1])
+    return Y, lambda dY: backprop_rows(dY.reshape(rows.shape)).reshape(X.shape)
 
 
 def init(model: Model, X: Any = None, Y: Any = None) -> None:
@@ -42,11 +53,13 @@ def init(model: Model, X: Any = None, Y: Any = None) -> None:
 
 def _read_sequences(X: Any) -> Batch:
     batch = unpack(X)
-    if batch.data.ndim != 3:
-        raise ValueError(
-            f"with_time: the input must be (batch, time, features); got shape {batch.data.shape}"
-        )
+    _check_rank(batch.data.shape)
     return batch
+
+
+def _check_rank(shape: tuple[int, ...]) -> None:
+    if len(shape) != 3:
+        raise ValueError(f"with_time: the input must be (batch, time, features); got shape {shape}")
 
 
 def _as_rows(batch: Batch) -> Host:

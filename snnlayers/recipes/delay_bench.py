@@ -86,7 +86,7 @@ def as_table(report: dict[str, Any]) -> str:
     ]
     header = "queue", "mode", "µs per step", "compile, s", "memory, MB"
     title = f"{report['n']} neurons for {report['steps']} steps on {report['device']}\n"
-    return title + table(rows, header, divider=True, aligns=tuple("llrrr"), max_col=80)
+    return title + table(rows, header, divider=True, aligns=("l", "l", "r", "r", "r"), max_col=80)
 
 
 def draw(n: int, n_steps: int, file: Path) -> None:

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from time import perf_counter
 from types import FrameType
 from typing import Any
@@ -33,16 +33,24 @@ def benchmark(layer: Model, name: str | None = None) -> Model:
 
 def label_of(layer: Model) -> str | None:
     """The name that a layer is timed under, if it is."""
-    return layer._func.label if isinstance(layer._func, _TimedForward) else None
+    forward = layer._func
+    while hasattr(forward, "forward") and not isinstance(forward, _TimedForward):
+        forward = forward.forward
+    return forward.label if isinstance(forward, _TimedForward) else None
 
 
 def plain_callbacks(layer: Model) -> tuple[Callable, Callable | None]:
     """A layer's forward and init functions, without any timing."""
     forward, init = layer._func, layer.init
-    return (
-        forward.forward if isinstance(forward, _TimedForward) else forward,
-        init.init if isinstance(init, _TimedInit) else init,
-    )
+    return _untimed(forward), init.init if isinstance(init, _TimedInit) else init
+
+
+def _untimed(forward: Any) -> Callable:
+    if isinstance(forward, _TimedForward):
+        return forward.forward
+    if hasattr(forward, "forward"):  # it compiles a timed layer
+        return replace(forward, forward=_untimed(forward.forward))
+    return forward
 
 
 # The label lives in the callbacks because a checkpoint overwrites a layer's name and attrs. They

@@ -6,7 +6,8 @@ from typing import Any
 
 from thinc.api import Model, registry
 
-from ..timing.benchmark import benchmark, label_of, plain_callbacks
+from ..bridge.blueprint import unwrapped
+from ..timing.benchmark import benchmark, label_of
 
 Node = dict[str, Any]
 
@@ -44,7 +45,7 @@ def _call(node: Node, children: list[Model]) -> Model:
 
 def _find_call(layer: Model, factories: dict[str, Callable[..., Model]]) -> Node:
     """Layers do not remember their factory, so try those from the module of their `forward`."""
-    forward, _ = plain_callbacks(layer)
+    forward = unwrapped(layer._func)
     module = getattr(forward, "__module__", None)
     names = [name for name, factory in factories.items() if factory.__module__ == module]
     for name in [layer.attrs["factory"]] if "factory" in layer.attrs else sorted(names):

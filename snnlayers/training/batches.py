@@ -34,9 +34,9 @@ class Examples:
             inputs = inputs.astype(np.float32, copy=False)  # all that Thinc's own layers take
         return inputs, _take(self.targets, indices)
 
-    def batches(self, size: int, shuffle: bool = False) -> Iterator[tuple[Any, Any]]:
+    def batches(self, sizes: list[int], shuffle: bool = False) -> Iterator[tuple[Any, Any]]:
         order = np.random.permutation(len(self)) if shuffle else np.arange(len(self))
-        return (self.take(order[start : start + size]) for start in range(0, len(self), size))
+        return map(self.take, np.split(order, np.cumsum(sizes)[:-1]))
 
 
 def _indexable(part: Any, name: str) -> Any:

@@ -9,6 +9,7 @@ from thinc.api import Model
 from .. import checks
 from .batches import Examples
 from .losses import Metric, as_metric
+from .team import Team
 
 
 def evaluate(
@@ -24,7 +25,10 @@ def evaluate(
 
 
 def score(model: Model, examples: Examples, metrics: Sequence[Metric], size: int) -> list[float]:
-    parts = [model.predict(X) for X, _ in examples.batches(size)]
+    team = Team(model)
+    parts = [model.predict(X) for X, _ in examples.batches(team.batch_sizes(len(examples), size))]
     is_list = isinstance(parts[0], list)
     outputs = [sample for part in parts for sample in part] if is_list else np.concatenate(parts)
-    return [float(metric(outputs, examples.targets)) for metric in metrics]
+    return team.mean(
+        [float(metric(outputs, examples.targets)) for metric in metrics], len(examples)
+    )

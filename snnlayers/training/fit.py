@@ -2,8 +2,10 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
+import jax
 import numpy as np
 from thinc.api import Adam, Model, Optimizer
 from tqdm import tqdm
@@ -17,6 +19,7 @@ from .evaluate import score
 from .preparing import initialize_if_needed
 from .progress import progress_bar
 from .schedules import Schedule, as_schedule
+from .team import Team
 
 
 @dataclass
@@ -67,15 +70,17 @@ def fit(
     accuracy = losses.as_metric("accuracy", model) if classifies else None
     metrics = [lambda *pair: get_loss(*pair)[1], *filter(None, [accuracy])]
     get_dt(model)
-    trainer = _Trainer(model, optimizer or Adam(5e-3), get_loss, as_schedule(schedule), accuracy)
+    trainer = _Trainer(
+        model, optimizer or Adam(5e-3), get_loss, as_schedule(schedule), accuracy, Team(model)
+    )
     initialize_if_needed(model, examples, batch_size)
 
     history, best_rank, best_params = History(), (-math.inf, -math.inf), None
-    n_batches = math.ceil(len(examples) / batch_size)
-    with progress_bar(epochs * n_batches, progress) as bar:
+    sizes = trainer.team.batch_sizes(len(examples), batch_size)
+    with progress_bar(epochs * len(sizes), progress) as bar:
         for epoch in range(epochs):
             bar.set_description(f"epoch {epoch + 1}/{epochs}", refresh=False)
-            figures = trainer.run_epoch(examples, batch_size, epoch, epochs, bar)
+            figures = trainer.run_epoch(examples, sizes, epoch, epochs, bar)
             if held_out is not None:
                 scores = score(model, held_out, metrics, batch_size)
                 figures |= dict(zip(("valid_loss", "valid_accuracy"), scores, strict=False))
@@ -98,12 +103,13 @@ class _Trainer:
     get_loss: losses.Loss
     schedule: Schedule
     accuracy: losses.Metric | None
+    team: Team
 
     def run_epoch(
-        self, examples: Examples, batch_size: int, epoch: int, epochs: int, bar: tqdm
+        self, examples: Examples, sizes: list[int], epoch: int, epochs: int, bar: tqdm
     ) -> dict[str, float]:
         totals = dict.fromkeys(["loss", "accuracy"] if self.accuracy else ["loss"], 0.0)
-        for index, (X, targets) in enumerate(examples.batches(batch_size, shuffle=True)):
+        for index, (X, targets) in enumerate(examples.batches(sizes, shuffle=True)):
             outputs, backprop = self.model.begin_update(X)
             gradient, loss = self.get_loss(outputs, targets)
             if not math.isfinite(loss):
@@ -114,10 +120,14 @@ class _Trainer:
             totals["loss"] += float(loss) * len(X)
             if self.accuracy:
                 totals["accuracy"] += self.accuracy(outputs, targets) * len(X)
-            backprop(gradient)
-            self._update(self.schedule((epoch + index * batch_size / len(examples)) / epochs))
+            share = self.team.share(len(X))
+            backprop(
+                gradient if share == 1 else jax.tree.map(partial(np.multiply, share), gradient)
+            )
+            self._update(self.schedule((epoch + index / len(sizes)) / epochs))
             bar.update()
-        return {name: total / len(examples) for name, total in totals.items()}
+        means = self.team.mean([total / len(examples) for total in totals.values()], len(examples))
+        return dict(zip(totals, means, strict=True))
 
     def _update(self, factor: float) -> None:
         rate = self.optimizer.learn_rate

@@ -1,0 +1,147 @@
+"""Running a traceable model in one piece, with Thinc's own backprop as its derivative."""
+
+from collections.abc import Callable
+from functools import lru_cache, partial
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+from thinc.api import Model
+from thinc.layers.chain import forward as chain_forward
+
+from .blueprint import Blueprint, Trace, Values, add_gradients, read_all, unwrapped
+from .compiled import Compiled
+from .placement import Placement
+from .program import Program
+from .sequences import Batch, Buckets, Fitted, unpack
+from .wrapper import WrappedFunction
+
+# Only code that is known to be pure is traced. A user's layer might draw random numbers or keep
+# counts, and a trace would freeze those without a word.
+_STOCK = (
+    "add chain clipped_linear concatenate dish dropout gelu hard_swish hard_swish_mobilenet "
+    "layernorm linear logistic maxout mish noop relu residual sigmoid sigmoid_activation softmax "
+    "softmax_activation swish"
+)
+_PURE_MODULES = {f"thinc.layers.{name}" for name in _STOCK.split()} | {
+    f"snnlayers.{name}" for name in ("bridge.temporal", "bridge.wrapper", "layers.with_time")
+}
+
+
+class Untraceable(Exception):
+    """The model cannot be compiled for this input. The cause says why."""
+
+
+def is_traceable_itself(layer: Model) -> bool:
+    return getattr(layer._func, "__module__", None) in _PURE_MODULES
+
+
+def is_traceable(model: Model) -> bool:
+    return is_traceable_itself(model) and all(map(is_traceable, model.layers))
+
+
+def run_whole(model: Model, X: Any, is_train: bool, placement: Placement) -> tuple[Any, Callable]:
+    layers = list(model.walk())
+    try:
+        batch = unpack(X)
+        trained, fixed = read_all(layers, is_train)
+    except (TypeError, ValueError, KeyError) as error:
+        raise Untraceable from error
+    whole = _compile(Blueprint.of(layers, _is_setting), placement)
+    fitted = _fit(model, batch, whole.buckets)
+    is_random = any("dropout_rate" in values for values in fixed)
+    key = np.random.randint(2**32, size=2, dtype=np.uint32) if is_random else np.zeros(2, np.uint32)
+
+    def reread() -> tuple[Values, Values]:
+        return read_all(layers, is_train)
+
+    call = placement.begin(layers, fitted, key if is_train else None, (trained, fixed), reread)
+    y, statistics, backward = whole.run(call, is_train, fitted.needs_dx)
+    for layer, values in zip(layers, statistics, strict=True):
+        for name, value in values.items():
+            layer.set_param(name, np.array(value))  # type: ignore[arg-type]
+
+    shape = y.shape
+
+    def backprop(dY: Any) -> Any:
+        gradients, dx = backward(fitted.gradient_in(model.name, dY, shape))
+        add_gradients(layers, gradients)
+        return fitted.gradient_out(dx)
+
+    return fitted.output(y), backprop
+
+
+def _fit(model: Model, batch: Batch, buckets: Buckets) -> Fitted:
+    if _takes_lengths(model):
+        return Fitted(batch, buckets)
+    if batch.lengths is not None:
+        raise Untraceable from ValueError("its stock layers take no unequal lengths once compiled")
+    return Fitted(batch, None)
+
+
+def _takes_lengths(model: Model) -> bool:
+    """Whether only layers that know about lengths meet the sequence."""
+    waiting = [model]
+    while waiting:
+        layer = waiting.pop()
+        if layer._func is chain_forward:
+            waiting += layer.layers[::-1]
+        elif "program" in layer.attrs:
+            if not layer.attrs["program"].keeps_time:
+                return True
+        elif unwrapped(layer._func).__module__ != "snnlayers.layers.with_time":
+            return False
+    return True
+
+
+def _is_setting(value: Any) -> bool:
+    return isinstance(value, bool | int | float | str | Program | WrappedFunction)
+
+
+class _Whole:
+    def __init__(self, blueprint: Blueprint, placement: Placement) -> None:
+        self.blueprint, self.placement, self.buckets = blueprint, placement, Buckets()
+        self.compiled = Compiled(lambda *args: self._forward(*args)[:2], self._linearize)
+        self.failures: dict[tuple, str] = {}
+
+    def run(self, call: Any, is_train: bool, needs_dx: bool) -> tuple[Any, Any, Callable]:
+        case = call.x.shape, call.x.dtype, is_train
+        if case not in self.failures:
+            try:
+                inputs = call.trained, call.x, call.rest
+                return self.compiled(*inputs, is_train=is_train, needs_dx=needs_dx, transfer=call)
+            except (TypeError, ValueError, IndexError) as error:
+                self.failures[case] = str(error)
+        raise Untraceable from ValueError(self.failures[case])
+
+    def _forward(self, trained: Values, x: Array, rest: Any) -> tuple[Array, Values, Callable]:
+        fixed, lengths, present, key = rest
+        twins = self.blueprint.build(trained, fixed, Trace(key, lengths, present))
+        with self.placement.tracing(), jax.numpy_rank_promotion("allow"):
+            y, backprop = twins[0](x, key is not None)
+
+        def backward(needs_dx: bool, dy: Array) -> tuple[Values, Array | None]:
+            with self.placement.tracing(), jax.numpy_rank_promotion("allow"):
+                dx = backprop(dy)
+            gradients = [{name: twin.get_grad(name) for name in twin.grad_names} for twin in twins]
+            return self.placement.summed(gradients), self.placement.by_rows(
+                dx
+            ) if needs_dx else None
+
+        statistics = [twin.attrs.get("statistics", {}) for twin in twins]
+        return self.placement.by_rows(y), self.placement.summed(statistics), backward
+
+    def _linearize(self, trained: Values, x: Array, rest: Any, needs_dx: bool) -> tuple:
+        """Backprop closes over tracers. As a jaxpr's constants, they can leave the forward pass."""
+        y, statistics, backward = self._forward(trained, x, rest)
+        closed, shapes = jax.make_jaxpr(partial(backward, needs_dx), return_shape=True)(y)
+        jaxpr, structure = closed.jaxpr, jax.tree.structure(shapes)
+
+        def pull_back(residuals: list[Array], dy: Array) -> Any:
+            return jax.tree.unflatten(structure, jax.core.eval_jaxpr(jaxpr, residuals, dy))
+
+        return y, jax.tree_util.Partial(pull_back, list(closed.consts)), statistics
+
+
+_compile = lru_cache(maxsize=128)(_Whole)
