@@ -10,6 +10,7 @@ from .bridge.ops import JaxOps
 from .bridge.sharding import data_parallel, model_parallel
 from .bridge.values import get_value, set_dt, set_value
 from .bridge.wrapper import JaxWrapper
+from .core.glm import bernoulli_log_likelihood
 from .core.surrogates import Arctan, Sigmoid, SuperSpike, Triangle
 from .kernels import use_backend
 from .layers.delayed_synapse import DelayedSynapse
@@ -19,15 +20,19 @@ from .layers.lif import LIF
 from .layers.readout import Readout
 from .layers.reduce_time import reduce_time
 from .layers.repeat import Repeat
+from .layers.spike_glm import SpikeGLM
 from .layers.spiking_layer import SpikingLayer
 from .layers.with_time import with_time
 from .timing.benchmark import benchmark
 from .timing.log import log_timings
 from .timing.operators import operators
-from .training.dropped import count_dropped
+from .timing.profile import profile
 from .training.evaluate import evaluate
 from .training.fit import History, fit
+from .training.glm import coupling_filters, sample_spikes
+from .training.health import TrainingWarning
 from .training.losses import first_spike_loss
+from .training.recording import Energy, count_dropped, record
 from .training.saving import load, save
 
 __all__ = [
@@ -35,6 +40,7 @@ __all__ = [
     "LIF",
     "Arctan",
     "DelayedSynapse",
+    "Energy",
     "FirstSpikeReadout",
     "History",
     "JaxOps",
@@ -42,12 +48,16 @@ __all__ = [
     "Readout",
     "Repeat",
     "Sigmoid",
+    "SpikeGLM",
     "SpikingLayer",
     "SuperSpike",
+    "TrainingWarning",
     "Triangle",
     "benchmark",
+    "bernoulli_log_likelihood",
     "core",
     "count_dropped",
+    "coupling_filters",
     "data",
     "data_parallel",
     "evaluate",
@@ -59,7 +69,10 @@ __all__ = [
     "log_timings",
     "model_parallel",
     "operators",
+    "profile",
+    "record",
     "reduce_time",
+    "sample_spikes",
     "save",
     "set_dt",
     "set_params",

@@ -12,6 +12,8 @@ from matplotlib.ticker import MaxNLocator
 
 from . import checks
 
+_PHASE_COLORS = {"init": "goldenrod", "forward": "tab:green", "backward": "tab:blue"}
+
 
 def raster(spikes: Any, *, dt: float = 1.0, sample: int = 0, ax: Axes | None = None) -> Axes:
     """A mark for every spike."""
@@ -74,6 +76,45 @@ def delays(before: Any, after: Any = None, *, ax: Axes | None = None) -> Axes:
     if after is not None:
         ax.legend()
     return ax
+
+
+def history(history: Any, *, metric: str = "loss", ax: Axes | None = None) -> Axes:
+    """A `History`'s "loss", "accuracy" or "firing_rates", by epoch."""
+    units = {
+        "loss": "Loss (per sample)",
+        "accuracy": "Accuracy (%)",
+        "firing_rates": "Firing (% of steps)",
+    }
+    ax = _axes(ax, "Epoch", units[checks.one_of("metric", metric, units)])
+    curves = history.firing_rates
+    if metric != "firing_rates":
+        curves = {
+            "training": getattr(history, metric),
+            "validation": getattr(history, f"valid_{metric}"),
+        }
+    scale, curves = 1 if metric == "loss" else 100, {k: v for k, v in curves.items() if v}
+    lines = [ax.plot(np.arange(len(v)) + 1, scale * np.array(v), ".-")[0] for v in curves.values()]
+    ax.legend(lines, map(_as_text, curves))
+    ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
+    return ax
+
+
+def timings(report: Any, *, by: str = "layer", top: int = 12, ax: Axes | None = None) -> Axes:
+    """The `top` rows of a `profile`, as bars of their own time."""
+    rows = report.rows(by)[: checks.count("top", top)]
+    ax = _axes(ax, "Own time (ms)", "")
+    colors = [_PHASE_COLORS.get(row.phase or row.name, "grey") for row in rows]
+    bars = ax.barh(range(len(rows)), [1000 * row.own for row in rows], color=colors)
+    ax.set_yticks(range(len(rows)), [_as_text(f"{row.name} {row.phase}".strip()) for row in rows])
+    ax.bar_label(bars, [f"{row.percent:.0f}%" for row in rows], padding=2)
+    ax.margins(x=0.08)
+    ax.yaxis.set_inverted(True)
+    return ax
+
+
+def _as_text(name: str) -> str:
+    """Matplotlib would read a name between dollar signs as mathematics."""
+    return "".join(char if char.isprintable() else " " for char in name).replace("$", r"\$")
 
 
 def _axes(ax: Axes | None, x_label: str, y_label: str) -> Axes:

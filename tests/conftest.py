@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 os.environ.setdefault("NUMBA_BOUNDSCHECK", "1")  # read when Numba is first imported
@@ -35,3 +36,10 @@ def material():
     if not os.environ.get("SNNLAYERS_DATA"):
         pytest.skip("needs real data: set SNNLAYERS_DATA to the folder that holds data/")
     return Path(os.environ["SNNLAYERS_DATA"])
+
+
+@pytest.fixture(autouse=True)
+def _close_figures():
+    yield
+    if "matplotlib.pyplot" in sys.modules:
+        sys.modules["matplotlib.pyplot"].close("all")

@@ -62,3 +62,9 @@ def test_the_delays_notebook_recovers_the_delays(run_notebook):
 def test_the_jax_notebook_runs_on_four_devices(run_notebook):
     printed = run_notebook("03_jax.ipynb")
     assert "4 devices" in printed and printed.count("same output: True") == 3
+
+
+def test_the_profiling_notebook_speeds_a_model_up_and_fits_a_glm(run_notebook):
+    printed = run_notebook("04_profiling.ipynb")
+    assert "Costliest: smoothing" in printed and "same output: True" in printed
+    assert float(re.search(r"Correlation with the true weights: ([\d.]+)", printed)[1]) > 0.8

@@ -1,6 +1,7 @@
 """A pure function's compiled forward and backward passes, with NumPy on the outside."""
 
 from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -12,6 +13,11 @@ from .host import Host, to_host
 
 Arrays: TypeAlias = dict[str, Host]
 Backward: TypeAlias = Callable[[Host], tuple[Any, Host | None]]
+
+WATCHER: ContextVar[Callable[[Any, tuple], None] | None] = ContextVar(
+    "snnlayers_watcher", default=None
+)
+"""Told of each compiled pass and its arguments."""
 
 
 @jax.tree_util.register_dataclass
@@ -80,17 +86,23 @@ class Compiled:
         """Every pass is waited for, since JAX may be reading the caller's own buffers."""
         pullback = None
         if is_train:
-            y, extras, pullback = self._forward(BACKEND.get(), needs_dx, params, x, rest)
+            y, extras, pullback = _call(self._forward, BACKEND.get(), needs_dx, params, x, rest)
         else:
-            y, extras = self._predict(BACKEND.get(), params, x, rest)
+            y, extras = _call(self._predict, BACKEND.get(), params, x, rest)
         dtype = y.dtype
 
         def backward(dy: Host) -> tuple[Any, Host | None]:
             kept = pullback or self._forward(BACKEND.get(), needs_dx, params, x, rest)[2]
-            d_params, dx = self._backward(kept, x, transfer.send(np.asarray(dy, dtype)))
+            d_params, dx = _call(self._backward, kept, x, transfer.send(np.asarray(dy, dtype)))
             return jax.tree.map(np.asarray, d_params), transfer.fetch(dx) if needs_dx else None
 
         return transfer.fetch(y), extras, backward
+
+
+def _call(jitted: Any, *args: Any) -> Any:
+    if (watch := WATCHER.get()) is not None:
+        watch(jitted, args)
+    return jitted(*args)
 
 
 def vjp(function: Callable[[Any, Any], tuple], params: Any, x: Any, needs_dx: bool) -> tuple:

@@ -100,10 +100,11 @@ class Fitted:
         if buckets is not None and self.takes_lengths:
             self.x, self.lengths = buckets.pad(self.x, self.lengths)
 
+    def unpadded(self, y: Host) -> Host:
+        return resize_time(y, self.batch.data.shape[1]) if self.takes_lengths and y.ndim > 2 else y
+
     def output(self, y: Host) -> Any:
-        if not self.takes_lengths or y.ndim < 3:
-            return y
-        return self.batch.repack(resize_time(y, self.batch.data.shape[1]))
+        return self.batch.repack(self.unpadded(y)) if y.ndim > 2 else y
 
     def gradient_in(self, name: str, dY: Any, shape: tuple[int, ...]) -> Host:
         """The gradient of an output that had `shape` before it went through `output`."""

@@ -72,4 +72,9 @@ def _deserialize(current: Program, saved: bytes, name: str, model: Model) -> Pro
         raise ValueError(
             f"the checkpoint has {data['type']} where the model has {type(current).__name__}"
         )
-    return decode(data, current)
+    program = decode(data, current)
+    # What the saved layer does not train must not linger, or wait to be initialised.
+    trained = {part for key, kind in program.quantities.items() for part in kind.param_names(key)}
+    for stale in set(model.param_names) - trained:
+        del model._has_params[stale]
+    return program

@@ -10,9 +10,10 @@ from thinc.api import Model
 
 from .. import checks
 from ..core.spike_times import tangent_of
+from ..kernels.choice import tracing_neurons
 from .compiled import Arrays, Compiled
 from .host import Host
-from .keeping import KEEPER
+from .keeping import KEEPER, Visit, Wanted
 from .program import Program
 from .quantities import Statistic
 from .sequences import Batch, Buckets, Fitted, unpack
@@ -56,13 +57,13 @@ def forward(model: Model, X: Any, is_train: bool) -> tuple[Any, Callable]:
     trained, fixed = split_values(program, read_values(model))
     key, keeper = _draw_key(model, fixed) if is_train else None, KEEPER.get()
     rest = fixed, fitted.lengths, key, None if keeper is None else keeper.recall(model, batch)
-    y, state, backward = _compile(program, keeper is not None)(
+    y, state, backward = _compile(program, keeper and keeper.wanted)(
         trained, fitted.x, rest, is_train=is_train, needs_dx=fitted.needs_dx
     )
     for name, value in state.pop("statistics", {}).items():
         model.set_param(name, np.array(value))  # type: ignore[arg-type]
     if keeper is not None:
-        keeper.keep(model, state)
+        keeper.visits.append(Visit(model, batch, fitted.unpadded(y), state))
     shape = y.shape
 
     def backprop(dY: Any) -> Any:
@@ -116,12 +117,13 @@ def _draw_key(model: Model, fixed: Arrays) -> Host:
 
 
 @lru_cache(maxsize=256)
-def _compile(program: Program, returns_state: bool) -> Compiled:
+def _compile(program: Program, wanted: Wanted) -> Compiled:
     def run(trained: Any, x: Any, rest: Any) -> tuple[Any, Any]:
         fixed, lengths, key, state = rest
-        y, state = program.run(trained | fixed, state, x, lengths, key)
+        with tracing_neurons(wanted == "traces"):
+            y, state = program.run(trained | fixed, state, x, lengths, key)
         if (finished := program.finish(y)) is not y:
             y = jax.lax.stop_gradient(finished) + tangent_of(y)
-        return y, state if returns_state else {"statistics": state.get("statistics", {})}
+        return y, state if wanted else {"statistics": state.get("statistics", {})}
 
     return Compiled(run)

@@ -2,6 +2,7 @@
 
 from .checkpointing import scan
 from .circuit import Circuit, init_state, simulate
+from .glm import bernoulli_log_likelihood, coupled_logits
 from .lines import DelayLine
 from .neurons import Dynamics, LeakyIntegrateAndFire, LeakyIntegrator, TimedIntegrateAndFire
 from .reductions import reduce_steps
@@ -19,6 +20,8 @@ __all__ = [
     "SuperSpike",
     "TimedIntegrateAndFire",
     "Triangle",
+    "bernoulli_log_likelihood",
+    "coupled_logits",
     "crossing_lateness",
     "init_state",
     "move",

@@ -30,6 +30,7 @@ class Circuit:
 
     `queue` is the policy of every delay, as in `DelayLine`. `timed` is for spike-time gradients.
     Inside `shard_map`, `axis` names the devices that share the neurons and their feedback.
+    With `traces`, `state["traces"]` gets each step's "output" and "voltage".
     """
 
     neuron: Dynamics | None = None
@@ -39,6 +40,7 @@ class Circuit:
     queue: Queue = "lossless"
     timed: bool = False
     axis: str | None = None
+    traces: bool = False
 
     @property
     def max_steps(self) -> int:
@@ -141,7 +143,7 @@ def recall_past(
         return x, 0, {}
     n_past, max_steps = state["past"].shape[1], circuit.max_steps
     known = jnp.concatenate([state["past"], x], axis=1) if n_past else x
-    next_state = {"past": _latest(state["past"], x, lengths, max_steps)}
+    next_state = {"past": latest_steps(state["past"], x, lengths, max_steps)}
     if has_synapse_delays(params):
         return known, n_past, next_state
     delay = params["delay"] / circuit.dt
@@ -165,7 +167,7 @@ def next_echo(circuit: Circuit, state: State, y: Signal, lengths: Lengths) -> St
         return {}
     if circuit.axis is not None:
         y = jax.lax.all_gather(y, circuit.axis, axis=2, tiled=True)
-    return {"echo": _latest(state["echo"], y, lengths, circuit.max_steps_rec + 1)}
+    return {"echo": latest_steps(state["echo"], y, lengths, circuit.max_steps_rec + 1)}
 
 
 def simulate_with_echo(
@@ -210,7 +212,7 @@ def _partition(values: State, names: tuple[str, ...]) -> tuple[State, State]:
     return named, {name: value for name, value in values.items() if name not in names}
 
 
-def _latest(past: Signal, x: Signal, lengths: Lengths, n_steps: int) -> Signal:
+def latest_steps(past: Signal, x: Signal, lengths: Lengths, n_steps: int) -> Signal:
     """The last `n_steps` of `past` followed by each sample's valid steps of `x`."""
     known = jnp.concatenate([past, x], axis=1) if past.shape[1] else x
     padded = jnp.pad(known, ((0, 0), (n_steps - past.shape[1], 0), (0, 0)))
@@ -253,7 +255,7 @@ def _integrate(
     # Recomputing a step is cheaper than storing all that its derivative needs.
     step = jax.checkpoint(neuron.step, prevent_cse=False)
 
-    def advance(before: State, drive: Frame) -> tuple[State, Frame]:
+    def advance(before: State, drive: Frame) -> tuple[State, Params]:
         after: State = {}
         sent: Any = before.get("spikes")
         if sent is not None and circuit.axis is not None:
@@ -266,7 +268,8 @@ def _integrate(
         elif "W_rec" in params:
             drive = drive + project(sent, params["W_rec"])
         y, after["neurons"] = step(coefficients, before["neurons"], drive)
-        return after | ({"spikes": y} if "W_rec" in params else {}), y
+        traces = {"output": y} | ({"voltage": after["neurons"][0]} if circuit.traces else {})
+        return after | ({"spikes": y} if "W_rec" in params else {}), traces
 
     kept: list[str] = [name for name in ("neurons", "spikes", "feedback_line") if name in state]
     start = {name: state[name] for name in kept}
@@ -277,8 +280,9 @@ def _integrate(
         start["spikes"] = jnp.zeros((batch, width), dtype)
         start["feedback_line"] = _empty_feedback(circuit, params, batch, dtype)
     checkpoint = "feedback_line" in state and line.has_synapse_state
-    end, y = _scan_valid(advance, start, current.astype(dtype), lengths, checkpoint, kept)
-    return y, {name: end[name] for name in kept}
+    end, traces = _scan_valid(advance, start, current.astype(dtype), lengths, checkpoint, kept)
+    end = {name: end[name] for name in kept}
+    return traces["output"], end | ({"traces": traces} if circuit.traces else {})
 
 
 def _scan_valid(
@@ -288,7 +292,7 @@ def _scan_valid(
     lengths: Lengths,
     checkpoint: bool,
     kept: list[str] | None = None,
-) -> tuple[State, Signal]:
+) -> tuple[State, Any]:
     """Scan over time. The parts of the state in `kept`, or all, stop at each sample's length."""
 
     def step(before: State, inputs: tuple[Array, Frame]) -> tuple[State, Frame]:
@@ -302,4 +306,4 @@ def _scan_valid(
 
     steps = jnp.arange(x.shape[1]), x.swapaxes(0, 1)
     end, y = checkpointing.scan(step, start, steps, checkpoint=checkpoint)
-    return end, y.swapaxes(0, 1)
+    return end, jax.tree.map(lambda signal: signal.swapaxes(0, 1), y)

@@ -60,6 +60,14 @@ class CircuitProgram(Program):
     def circuit(self) -> core.Circuit:
         raise NotImplementedError
 
+    @property
+    def fires(self) -> bool:
+        """Whether its output is spikes, or their rates."""
+        return (
+            self.circuit.neuron is not None
+            and type(self.circuit.neuron) is not core.LeakyIntegrator
+        )
+
     def init_state(self, params: Params, x: Array) -> State:
         return core.init_state(self.circuit, params, x)
 

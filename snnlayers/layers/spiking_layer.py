@@ -120,8 +120,8 @@ def init(model: Model, X: Any = None, Y: Any = None) -> None:
     program: SpikingProgram = model.attrs["program"]
     sample = read_sample(model, X, assumed_rank=3 if program.n_steps is None else 2)
     init_settings(model)
-    fires = "threshold" in program.quantities
-    drive = 0.5 * float(get_value(model, "threshold").mean()) if fires else 0.5
+    fires, has_threshold = program.fires, "threshold" in program.quantities
+    drive = 0.5 * float(get_value(model, "threshold").mean()) if has_threshold else 0.5
     rate = (_SPIKES_PER_MS if sample.data.ndim == 3 else _HELD_SPIKES_PER_MS) * min(program.dt, 1)
     currents = init_synapses(model, sample, drive)
 

@@ -78,11 +78,16 @@ class _TimedInit:
 
 def _timed(label: str, phase: str, function: Callable, *args: Any, **kwargs: Any) -> Any:
     compilations, start = COUNT.compilations, perf_counter()
-    result = function(*args, **kwargs)
-    for leaf in jax.tree.leaves(result):
-        if isinstance(leaf, jax.Array):  # or the next layer would bear the cost
-            leaf.block_until_ready()
+    result = wait_for(function(*args, **kwargs))
     log.report(label, phase, perf_counter() - start, COUNT.compilations > compilations)
+    return result
+
+
+def wait_for(result: Any) -> Any:
+    """Let JAX finish, or the next layer would bear the cost."""
+    for leaf in jax.tree.leaves(result):
+        if isinstance(leaf, jax.Array) and not isinstance(leaf, jax.core.Tracer):
+            leaf.block_until_ready()
     return result
 
 

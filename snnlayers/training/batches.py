@@ -9,6 +9,8 @@ from thinc.types import Padded, Ragged
 from ..bridge.host import Host, as_numbers
 from ..bridge.sequences import unpack
 
+_MOST_SAMPLED = 64
+
 
 class Examples:
     """Inputs with their labels or targets. Unequal lengths are held as a list."""
@@ -33,6 +35,11 @@ class Examples:
         if isinstance(inputs, np.ndarray) and inputs.dtype.kind == "f":
             inputs = inputs.astype(np.float32, copy=False)  # all that Thinc's own layers take
         return inputs, _take(self.targets, indices)
+
+    def sample(self, batch_size: int) -> tuple[Any, Any]:
+        """A batch spread evenly over the data, which is often sorted by class."""
+        size = min(len(self), batch_size, _MOST_SAMPLED)
+        return self.take(np.linspace(0, len(self) - 1, size).astype(int))
 
     def batches(self, sizes: list[int], shuffle: bool = False) -> Iterator[tuple[Any, Any]]:
         order = np.random.permutation(len(self)) if shuffle else np.arange(len(self))

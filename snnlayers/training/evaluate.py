@@ -13,12 +13,13 @@ from .team import Team
 
 
 def evaluate(
-    model: Model, data: Any, *, metric: str | Metric = "accuracy", batch_size: int = 256
+    model: Model, data: Any, *, metric: str | Metric | None = None, batch_size: int = 256
 ) -> float:
     """Score `model` on `(X, labels or targets)`.
 
-    `metric` is "accuracy" (a fraction), "cross_entropy", "mse", or a function of
-    `(outputs, targets)`, which is given the whole set at once.
+    `metric` is "accuracy" (a fraction), "cross_entropy", "mse", "log_likelihood", or a function of
+    `(outputs, targets)`, which is given the whole set at once. By default it is the accuracy or,
+    for a `SpikeGLM`, the log-likelihood.
     """
     size = checks.count("batch_size", batch_size)
     return score(model, Examples(data, "data"), [as_metric(metric, model)], size)[0]

@@ -16,6 +16,7 @@ from ..bridge.values import get_dt
 from . import losses
 from .batches import Examples
 from .evaluate import score
+from .health import Health
 from .preparing import initialize_if_needed
 from .progress import progress_bar
 from .schedules import Schedule, as_schedule
@@ -30,6 +31,8 @@ class History:
     accuracy: list[float] = field(default_factory=list)
     valid_loss: list[float] = field(default_factory=list)
     valid_accuracy: list[float] = field(default_factory=list)
+    firing_rates: dict[str, list[float]] = field(default_factory=dict)
+    """Spikes per neuron and step on a sample of the training data, by layer."""
     best_epoch: int | None = None
     """The index of the epoch that did best on the validation data."""
 
@@ -64,14 +67,22 @@ def fit(
     epochs, batch_size = checks.count("epochs", epochs), checks.count("batch_size", batch_size)
     examples = Examples(train, "train")
     held_out = None if valid is None else Examples(valid, "valid")
-    classifies = loss != "mse" and (loss == "cross_entropy" or _are_classes(examples.targets))
-    class_loss = "first_spike" if losses.reads_first_spikes(model) else "cross_entropy"
-    get_loss = losses.as_loss(loss or (class_loss if classifies else "mse"))
+    own_loss = losses.own_loss(model)
+    has_classes = own_loss != "bernoulli" and _are_classes(examples.targets)
+    classifies = loss == "cross_entropy" or (has_classes and loss != "mse")
+    usual = (own_loss or "cross_entropy") if classifies or own_loss == "bernoulli" else "mse"
+    get_loss = losses.as_loss(loss or usual)
     accuracy = losses.as_metric("accuracy", model) if classifies else None
     metrics = [lambda *pair: get_loss(*pair)[1], *filter(None, [accuracy])]
     get_dt(model)
     trainer = _Trainer(
-        model, optimizer or Adam(5e-3), get_loss, as_schedule(schedule), accuracy, Team(model)
+        model,
+        optimizer or Adam(5e-3),
+        get_loss,
+        as_schedule(schedule),
+        accuracy,
+        Team(model),
+        Health(model),
     )
     initialize_if_needed(model, examples, batch_size)
 
@@ -89,7 +100,12 @@ def fit(
                     history.best_epoch, best_rank, best_params = epoch, rank, _copy_params(model)
             for name, figure in figures.items():
                 getattr(history, name).append(figure)
-            bar.set_postfix({name: f"{figure:.3f}" for name, figure in figures.items()}, False)
+            shown = {name: f"{figure:.3f}" for name, figure in figures.items()}
+            if rates := trainer.health.check_firing(examples.sample(batch_size)[0]):
+                shown["firing"] = "/".join(f"{rate:.1%}" for rate in rates.values())
+            for name, rate in rates.items():
+                history.firing_rates.setdefault(name, []).append(rate)
+            bar.set_postfix(shown, False)
     if keep_best and best_params is not None:
         for node, name, value in best_params:
             node.set_param(name, value)
@@ -104,6 +120,7 @@ class _Trainer:
     schedule: Schedule
     accuracy: losses.Metric | None
     team: Team
+    health: Health
 
     def run_epoch(
         self, examples: Examples, sizes: list[int], epoch: int, epochs: int, bar: tqdm
@@ -113,10 +130,8 @@ class _Trainer:
             outputs, backprop = self.model.begin_update(X)
             gradient, loss = self.get_loss(outputs, targets)
             if not math.isfinite(loss):
-                raise FloatingPointError(
-                    f"the loss is {loss} in epoch {epoch + 1}: the input holds NaN or infinity, "
-                    "or the weights have diverged and need a lower learning rate"
-                )
+                cause = self.health.find_nan(X)
+                raise FloatingPointError(f"the loss is {loss} in epoch {epoch + 1}: {cause}")
             totals["loss"] += float(loss) * len(X)
             if self.accuracy:
                 totals["accuracy"] += self.accuracy(outputs, targets) * len(X)
@@ -124,6 +139,7 @@ class _Trainer:
             backprop(
                 gradient if share == 1 else jax.tree.map(partial(np.multiply, share), gradient)
             )
+            self.health.check_gradients()
             self._update(self.schedule((epoch + index / len(sizes)) / epochs))
             bar.update()
         means = self.team.mean([total / len(examples) for total in totals.values()], len(examples))

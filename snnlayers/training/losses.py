@@ -15,6 +15,10 @@ Loss: TypeAlias = Callable[[Any, Any], tuple[Any, float]]
 Metric: TypeAlias = Callable[[Any, Any], float]
 
 _HASTE = 0.003
+_OWN_LOSSES = {
+    "snnlayers.FirstSpikeReadout.v1": "first_spike",
+    "snnlayers.SpikeGLM.v1": "bernoulli",
+}
 
 
 def cross_entropy(outputs: Any, targets: Any) -> tuple[Any, float]:
@@ -54,11 +58,22 @@ def first_spike_accuracy(times: Any, targets: Any) -> float:
     return accuracy(-np.asarray(times), targets)
 
 
-def reads_first_spikes(model: Model) -> bool:
-    """Whether a model's outputs are times, of which the least wins."""
+def bernoulli(probabilities: Any, spikes: Any) -> tuple[Any, float]:
+    """Minus the log-likelihood per cell and step in nats, and its gradient by the logits."""
+    batch, chances, truths = _as_rows(probabilities, spikes, classes=False)
+    if (wrong := truths[~((truths >= 0) & (truths <= 1))]).size:
+        raise ValueError(f"spikes must be 0 or 1, so use finer bins; got {wrong[0]:g}")
+    least = np.finfo(np.float32).epsneg / 2  # what a chance that was rounded to 1 may have lacked
+    fired, silent = np.maximum(chances, np.finfo(np.float32).tiny), np.maximum(1 - chances, least)
+    loss = -np.mean(truths * np.log(fired) + (1 - truths) * np.log(silent), dtype=np.float64)
+    return batch.repack(batch.from_rows((chances - truths) / truths.size)), float(loss)
+
+
+def own_loss(model: Model) -> str | None:
+    """The loss that a model's last layer calls for, if it is not the usual one."""
     while model.layers:
         model = model.layers[-1]
-    return model.attrs.get("factory") == "snnlayers.FirstSpikeReadout.v1"
+    return _OWN_LOSSES.get(model.attrs.get("factory", ""))
 
 
 def accuracy(outputs: Any, targets: Any) -> float:
@@ -72,9 +87,11 @@ LOSSES: dict[str, Loss] = {
     "cross_entropy": cross_entropy,
     "mse": mean_squared_error,
     "first_spike": first_spike_loss,
+    "bernoulli": bernoulli,
 }
 METRICS: dict[str, Metric] = {
     "accuracy": accuracy,
+    "log_likelihood": lambda outputs, targets: -bernoulli(outputs, targets)[1],
     "cross_entropy": lambda outputs, targets: cross_entropy(outputs, targets)[1],
     "mse": lambda outputs, targets: mean_squared_error(outputs, targets)[1],
 }
@@ -86,8 +103,9 @@ def as_loss(loss: str | Loss) -> Loss:
     return loss if callable(loss) else LOSSES[checks.one_of("loss", loss, LOSSES)]
 
 
-def as_metric(metric: str | Metric, model: Model) -> Metric:
-    if metric == "accuracy" and reads_first_spikes(model):
+def as_metric(metric: str | Metric | None, model: Model) -> Metric:
+    metric = metric or ("log_likelihood" if own_loss(model) == "bernoulli" else "accuracy")
+    if metric == "accuracy" and own_loss(model) == "first_spike":
         return first_spike_accuracy
     return metric if callable(metric) else METRICS[checks.one_of("metric", metric, METRICS)]
 

@@ -9,15 +9,12 @@ from thinc.api import Model
 from .batches import Examples
 from .losses import are_labels
 
-_SAMPLE_SIZE = 64
-
 
 def initialize_if_needed(model: Model, examples: Examples, batch_size: int) -> None:
     """Initialise the layers that have no weights yet, and leave the others as they are."""
     if _is_ready(model):
         return
-    size = min(len(examples), batch_size, _SAMPLE_SIZE)
-    X, Y = examples.take(np.linspace(0, len(examples) - 1, size).astype(int))
+    X, Y = examples.sample(batch_size)
     if are_labels(Y):  # Thinc would count only the classes that happen to be in the sample
         Y = (Y[:, None] == np.arange(max(int(examples.targets.max()), 1) + 1)).astype(np.float32)
     elif isinstance(Y, np.ndarray) and Y.ndim == 1:

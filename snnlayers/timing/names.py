@@ -1,0 +1,29 @@
+"""The names under which reports list a model's layers."""
+
+from collections import Counter
+
+from thinc.api import Model
+
+from ..bridge.blueprint import unwrapped
+from .benchmark import label_of
+
+
+def kind_of(layer: Model) -> str:
+    """A layer's name, without those of its children that a combinator builds into its own."""
+    if layer.layers and layer.layers[0].name in layer.name:
+        return unwrapped(layer._func).__module__.rpartition(".")[2]
+    return layer.name
+
+
+def name_layers(model: Model) -> dict[int, str]:
+    """A distinct name for each layer's `id`: its `@` name or its kind, numbered if it repeats."""
+    plain = {node.id: label_of(node) or kind_of(node) for node in model.walk(order="dfs_pre")}
+    repeats, names = Counter(plain.values()), {}
+    taken, seen = set(repeats), Counter[str]()
+    for key, name in plain.items():
+        names[key] = name
+        while repeats[name] > 1 and names[key] in taken:
+            seen[name] += 1
+            names[key] = f"{name} #{seen[name]}"
+        taken.add(names[key])
+    return names

@@ -1,0 +1,90 @@
+"""Watching for layers that have stopped learning."""
+
+import math
+import warnings
+from typing import Any
+
+import numpy as np
+from thinc.api import Model
+
+from ..bridge.keeping import Keeper, Visit
+from ..timing.log import muted
+from ..timing.names import name_layers
+from .recording import are_saturated, spikes_per_step
+
+_EXPLODED = 1e5
+
+
+class TrainingWarning(UserWarning):
+    """A layer has gone silent or saturated, or its gradient has exploded."""
+
+
+class Health:
+    """Each trouble is reported once for each layer."""
+
+    def __init__(self, model: Model) -> None:
+        self.model, self.names = model, name_layers(model)
+        self.layers = list(model.walk(order="dfs_post"))
+        self._reported: set[tuple[int, str]] = set()
+
+    def check_firing(self, X: Any) -> dict[str, float]:
+        """Each spiking layer's spikes per neuron and step."""
+        means: dict[str, float] = {}
+        if not any(getattr(layer.attrs.get("program"), "fires", False) for layer in self.layers):
+            return means
+        for visit in self._visits(X):
+            if getattr(visit.layer.attrs["program"], "fires", False):
+                rates = spikes_per_step(visit.batch, visit.output)
+                means[self.names[visit.layer.id]] = float(rates.mean())
+                if not rates.any():
+                    self._warn(
+                        visit.layer, "has gone silent", "lower the learning rate or the threshold"
+                    )
+                elif are_saturated(visit.layer, rates).all():
+                    self._warn(
+                        visit.layer, "is wholly saturated", "lower the learning rate or the input"
+                    )
+        return means
+
+    def check_gradients(self) -> None:
+        """Backprop runs from the last layer, so the trouble begins in the last one that has it."""
+        has_exploded = False
+        for layer in reversed(self.layers):
+            gradients = [layer.get_grad(name) for name in layer.grad_names]
+            norm = math.sqrt(sum(float(np.vdot(g, g)) for g in gradients))
+            if not math.isfinite(norm) and not all(np.isfinite(g).all() for g in gradients):
+                raise FloatingPointError(
+                    f"the gradient of {self.names[layer.id]!r} is NaN or infinite"
+                )
+            if not norm <= _EXPLODED and not has_exploded:
+                has_exploded = True
+                advice = f"its norm is {norm:.0e}; try a steeper surrogate, or a shorter sequence"
+                self._warn(layer, "has a gradient that explodes", advice)
+
+    def find_nan(self, X: Any) -> str:
+        """Say where a NaN begins."""
+        for layer in self.layers:
+            for name in layer.param_names:
+                if not np.isfinite(np.asarray(layer.get_param(name))).all():
+                    return (
+                        f"{name} of {self.names[layer.id]!r} has diverged; lower the learning rate"
+                    )
+        for visit in self._visits(X):
+            if not np.isfinite(visit.output).all():
+                cause = "its voltage has diverged"
+                if not np.isfinite(visit.batch.data).all():
+                    cause = "its input holds NaN or infinity"
+                return f"{self.names[visit.layer.id]!r} gives NaN, as {cause}"
+        return "the input or the targets hold NaN or infinity"
+
+    def _visits(self, X: Any) -> list[Visit]:
+        keeper = Keeper(None)
+        with keeper.in_force(), muted():
+            self.model.predict(X)
+        return keeper.visits
+
+    def _warn(self, layer: Model, trouble: str, advice: str) -> None:
+        if (layer.id, trouble) not in self._reported:
+            self._reported.add((layer.id, trouble))
+            message = f"{self.names[layer.id]!r} {trouble}: {advice}"
+            warnings.warn(message, TrainingWarning, stacklevel=4)

@@ -1,0 +1,130 @@
+"""A clock that only the layers advance makes every expected time exact."""
+
+import gc
+import json
+import pickle
+import tracemalloc
+
+import models
+import numpy as np
+import plain
+import pytest
+from thinc.api import Adam, Linear, Model, chain, noop, residual
+
+from snnlayers import JaxWrapper, SpikingLayer, benchmark, jit, profile, use_backend
+
+X = np.ones((2, 3), np.float32)
+
+
+@pytest.fixture
+def spend(monkeypatch):
+    now = [1.0]
+    for module in ("profile", "report"):
+        monkeypatch.setattr(f"snnlayers.timing.{module}.perf_counter", lambda: now[0])
+    return lambda seconds: now.__setitem__(0, now[0] + seconds)
+
+
+def costing(name, spend, forward_time, backward_time, *children):
+    def forward(model, X, is_train):
+        spend(forward_time)
+        Y, backprop = model.layers[0](X, is_train) if children else (X, lambda dY: dY)
+        return Y, lambda dY: spend(backward_time) or backprop(dY)
+
+    return Model(name, forward, layers=children, params={"w": np.zeros(1, np.float32)})
+
+
+def test_nested_and_shared_layers_get_their_own_time(spend):
+    shared = costing("shared", spend, 1, 2)
+    model = chain(costing("outer", spend, 4, 8, shared), residual(shared))
+    shared.inc_grad("w", np.ones(1, np.float32))
+    with profile(model) as report:
+        for _ in range(3):
+            model.begin_update(X)[1](X)
+            model.finish_update(lambda key, w, grad: spend(16) or (w, grad))
+            spend(0.5)
+    rows = {(row.name, row.phase): row for row in report.rows()}
+    own = {key: row.own / 3 for key, row in rows.items() if row.own}
+    assert own == {
+        **{("shared", "forward"): 2, ("shared", "backward"): 4, ("outer", "forward"): 4},
+        **{("outer", "backward"): 8, ("(optimizer)", ""): 16, ("(outside the model)", ""): 0.5},
+    }
+    outer = rows["outer", "backward"]
+    assert (outer.inclusive, outer.calls, outer.median, rows["shared", "forward"].calls) == (
+        30,
+        3,
+        10,
+        6,
+    )
+    for by in ("layer", "kind", "phase"):
+        assert sum(row.own for row in report.rows(by)) == report.wall == 103.5
+        assert report.rows(by)[-1].running_percent == pytest.approx(100)
+    assert [row.name for row in report.rows("phase")][:3] == ["(optimizer)", "backward", "forward"]
+
+
+def test_percentiles(spend):
+    costs = iter(range(1, 101))
+    model = costing("varied", lambda _: spend(next(costs)), 0, 0)
+    with profile(model) as report:
+        for _ in range(100):
+            model.predict(X)
+    assert (report.rows()[0].median, report.rows()[0].p95) == (50, 95)
+
+
+@pytest.mark.parametrize("wrap", [lambda model: model, jit])
+def test_the_model_is_left_as_it_was_even_after_an_error(wrap):
+    model, x = models.held()
+    model = wrap(model).initialize(X=x)
+    callbacks, expected = [(node._func, node.init) for node in model.walk()], model.predict(x)
+    with pytest.raises(KeyError), profile(model) as report:
+        np.testing.assert_allclose(model.predict(x), expected, atol=1e-6)
+        twins = model.copy(), pickle.loads(pickle.dumps(model))
+        raise KeyError
+    assert type(model) is Model and callbacks == [(node._func, node.init) for node in model.walk()]
+    for twin in twins:
+        np.testing.assert_allclose(twin.predict(x), expected, atol=1e-6)
+    assert {row.calls for row in report.rows()} == {1, None}
+
+
+def test_compilation_flops_and_kernels_are_told_apart():
+    product = JaxWrapper(lambda p, x: x @ p["W"], {"W": plain.noise(30, 20)})
+    model = chain(product, SpikingLayer(5))
+    with use_backend("kernels"), profile(model) as report:
+        model.initialize(X=plain.noise(4, 10, 30))
+        model.begin_update(plain.noise(4, 10, 30))
+    rows = {(row.name, row.phase): row for row in report.rows()}
+    assert rows["jax_wrapper", "forward"].flops == 2 * 40 * 30 * 20
+    assert rows["jax_wrapper", "forward"].calls == 1 and rows["(compilation)", ""].own > 0
+    hidden = rows["SpikingLayer", "forward"]
+    assert hidden.flops is None and hidden.memory_bytes > 0 and "a kernel hides" in report.summary()
+    assert sum(row.own for row in rows.values()) == pytest.approx(report.wall)
+
+
+def test_names_stay_text_in_every_form(tmp_path):
+    name = "<b>$a_{$</b>\x1b[31m"
+    model = chain(benchmark(Linear(3, 3), name), Linear(3, 3), Linear(3, 3)).initialize()
+    with profile(model) as report:
+        model.begin_update(X)[1](X)
+        model.finish_update(Adam())
+    assert "<b>" not in report._repr_html_() and "&lt;b&gt;" in report._repr_html_()
+    assert "\x1b" not in report.summary(color=False) and "\x1b[38" in report.summary(color=True)
+    assert {row["name"] for row in json.loads(report.to_json())["by_layer"]} > {name, "linear #2"}
+    report.to_chrome_trace(tmp_path / "trace.json")
+    *inner, outer = json.loads((tmp_path / "trace.json").read_text())["traceEvents"][:4]
+    assert all(
+        outer["ts"] <= e["ts"] <= e["ts"] + e["dur"] <= outer["ts"] + outer["dur"] for e in inner
+    )
+    report.plot().figure.savefig(tmp_path / "bars.png")
+
+
+def test_memory_stops_growing(monkeypatch):
+    monkeypatch.setattr("snnlayers.timing.report._MOST_EVENTS", 100)
+    model, sizes = noop(), []
+    tracemalloc.start()
+    with profile(model):
+        for _ in range(2):
+            for _ in range(3000):
+                model.predict(X)
+            gc.collect()
+            sizes.append(tracemalloc.get_traced_memory()[0])
+    tracemalloc.stop()
+    assert sizes[1] - sizes[0] < 5000
