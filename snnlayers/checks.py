@@ -44,6 +44,18 @@ def optional_count(name: str, value: Any) -> int | None:
     return None if value is None else count(name, value)
 
 
+def pair(name: str, value: Any, least: int = 1) -> tuple[int, int]:
+    """A height and a width, from one number or two."""
+    sides = (
+        [value] * 2
+        if isinstance(value, Integral) or not isinstance(value, Collection)
+        else list(value)
+    )
+    if len(sides) != 2:
+        raise ValueError(f"{name} must be a whole number or a pair of them; got {value!r}")
+    return count(name, sides[0], least), count(name, sides[1], least)
+
+
 def memory_limit() -> int:
     return psutil.virtual_memory().total
 

@@ -107,7 +107,7 @@ def timings(report: Any, *, by: str = "layer", top: int = 12, ax: Axes | None = 
     bars = ax.barh(range(len(rows)), [1000 * row.own for row in rows], color=colors)
     ax.set_yticks(range(len(rows)), [_as_text(f"{row.name} {row.phase}".strip()) for row in rows])
     ax.bar_label(bars, [f"{row.percent:.0f}%" for row in rows], padding=2)
-    ax.margins(x=0.08)
+    ax.margins(x=0.15)
     ax.yaxis.set_inverted(True)
     return ax
 

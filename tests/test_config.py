@@ -7,6 +7,8 @@ from thinc.api import Model
 
 import snnlayers
 
+NOT_FACTORIES = ("set_", "load", "find_", "freeze", "unfreeze", "from_", "add_", "transform_")
+
 CONFIG = """
 [model]
 @layers = "snnlayers.jit.v1"
@@ -76,9 +78,7 @@ def test_every_factory_has_an_entry_point():
     public = [(name, getattr(snnlayers, name)) for name in snnlayers.__all__]
     public = [(name, f) for name, f in public if inspect.isfunction(f)]
     for name, factory in public:
-        if factory.__annotations__.get("return") is Model and not name.startswith(
-            ("set_", "load", "find_", "freeze", "from_")
-        ):
+        if factory.__annotations__.get("return") is Model and not name.startswith(NOT_FACTORIES):
             assert declared[f"snnlayers.{name}.v1"].load() is factory
 
 

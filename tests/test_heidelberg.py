@@ -9,6 +9,7 @@ import numpy as np
 import plain
 import pytest
 
+import snnlayers as snn
 from snnlayers import load
 from snnlayers.cli import main
 from snnlayers.data import interval_task, load_heidelberg
@@ -59,7 +60,7 @@ def test_no_event_is_dropped_unasked(tmp_path):
         load_heidelberg(path, duration=200)
     with pytest.raises(ValueError, match="channel 3, beyond n_channels=3"):
         load_heidelberg(path, n_channels=3)
-    with pytest.raises(ValueError, match=r"would take \d+ GiB"):
+    with pytest.raises(ValueError, match=r"would take 18,000.0 GB"):
         load_heidelberg(path, bin_width=1e-9)
     assert load_heidelberg(path, duration=200, truncate=True).spikes.sum() == 1
 
@@ -129,3 +130,15 @@ def test_every_event_of_the_spoken_digits_is_counted(material):
     with h5py.File(path) as file:
         expected = [np.bincount(units, minlength=64) for units in file["spikes/units"]]
     np.testing.assert_array_equal(data.spikes.sum(axis=1), expected)
+
+
+def test_a_file_is_read_batch_by_batch(material, monkeypatch):
+    path = material / "data/spoken_digits_test.h5"
+    file, whole = snn.data.HeidelbergFile(path, pool=2), load_heidelberg(path).spikes
+    np.testing.assert_array_equal(
+        file[[7, 2, 7]], whole[[7, 2, 7], :, ::2] + whole[[7, 2, 7], :, 1::2]
+    )
+    sizes, read = [], type(file).__getitem__
+    monkeypatch.setattr(type(file), "__getitem__", lambda f, i: sizes.append(len(i)) or read(f, i))
+    history = snn.fit(snn.Readout(), (file, file.labels), epochs=3, batch_size=50, progress=False)
+    assert max(sizes) == 50 and history.loss[-1] < history.loss[0]

@@ -10,12 +10,11 @@ import numpy as np
 from jax import Array
 from thinc.api import Model
 
-from .. import checks
 from ..core.types import Lengths, Params
 from . import temporal, wrapper
 from .compiled import Arrays, vjp
+from .sequences import has_time
 from .traced_ops import Rate, TracedOps
-from .values import read_values
 
 Values: TypeAlias = list[dict[str, Any]]
 """A dict of arrays for each layer, in the order of `walk`."""
@@ -109,26 +108,17 @@ class Trace:
 
     def lengths_of(self, x: Array) -> Lengths:
         """A row of a 2-D batch has length 1, or 0 if it is padding."""
-        if x.ndim > 2 and self.lengths is not None:
+        if has_time(x) and self.lengths is not None:
             return self.lengths
         if self.present is None or len(self.present) != len(x):
             return None
-        return self.present * (x.shape[1] if x.ndim > 2 else 1)
+        return self.present * (x.shape[1] if has_time(x) else 1)
 
 
 def read_all(layers: list[Model], is_train: bool) -> tuple[Values, Values]:
     """The values that get a gradient, and the others."""
-    trained, fixed = [], []
-    for layer in layers:
-        if "program" in layer.attrs:
-            free, others = temporal.split_values(layer.attrs["program"], read_values(layer))
-        else:
-            free, others = {name: layer.get_param(name) for name in layer.param_names}, {}  # type: ignore[misc]
-        if is_train and (rate := layer.attrs.get("dropout_rate")):
-            others["dropout_rate"] = np.asarray(checks.fraction("dropout_rate", rate), np.float32)
-        trained.append(free)
-        fixed.append(others)
-    return trained, fixed
+    pairs = [temporal.read_params(layer, is_train) for layer in layers]
+    return [trained for trained, _ in pairs], [fixed for _, fixed in pairs]
 
 
 def add_gradients(layers: list[Model], gradients: list[Arrays]) -> None:
@@ -165,6 +155,10 @@ def _run_program(twin: Model, X: Array, is_train: bool) -> tuple[Array, Callable
     temporal.check_shape(twin, X.shape)
     if not trace.for_autodiff:
         program.check_differentiable(X)
+    else:
+        fixed = {name: value for name, value in fixed.items() if name != "rate_penalty"}
+        if is_train and program.is_random:
+            fixed["noise_key"] = trace.next_key()
     key = trace.next_key() if is_train else None
 
     def run(trained: Params, x: Array) -> tuple[Array, Params]:

@@ -1,11 +1,13 @@
 """The one inner interface of the temporal layers."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
 
 from jax import Array
 
+from ..core.regularizing import penalize_rates
 from ..core.types import Lengths, Params, State
 from .quantities import Quantity
 
@@ -16,6 +18,16 @@ class Program:
 
     ranks: ClassVar[tuple[int, ...]] = (3,)
     """The ranks of input that the layer takes."""
+
+    is_random: ClassVar[bool] = False
+    """Whether it wants `params["noise_key"]`, in prediction too."""
+
+    def width(self, shape: tuple[int, ...]) -> int:
+        """The `nI` of an input."""
+        return math.prod(shape[2:]) if len(shape) > 2 else shape[-1]
+
+    def check_values(self, x: Any) -> None:
+        """Refuse a NumPy input that is out of range."""
 
     @property
     def keeps_time(self) -> bool:
@@ -55,7 +67,10 @@ class Program:
     ) -> tuple[Array, State]:
         """`apply`, from stored values and, without a `state`, from rest."""
         params = self.effective(stored)
-        return self.apply(params, state or self.init_state(params, x), x, lengths, key)
+        y, state = self.apply(params, state or self.init_state(params, x), x, lengths, key)
+        if "rate_penalty" in params:
+            y = penalize_rates(y, lengths, *params["rate_penalty"])
+        return y, state
 
     @cached_property
     def quantities(self) -> dict[str, Quantity]:

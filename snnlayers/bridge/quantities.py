@@ -158,6 +158,20 @@ class Scale(Bounded):
 
 
 @dataclass(frozen=True)
+class Offset(Bounded):
+    """Any other setting of a neuron. It moves by sums."""
+
+    def moved(self, anchor: Any, move: Any) -> Any:
+        return anchor + move
+
+    def per_move(self, value: Host) -> Any:
+        return 1
+
+    def _allowed(self, value: Host) -> tuple[Any, str]:
+        return value >= self.low, "finite" if self.low == -np.inf else f"at least {self.low:g}"
+
+
+@dataclass(frozen=True)
 class Delay(Bounded):
     """A delay in ms. It moves by fractions of its range, and is snapped to steps for use."""
 

@@ -1,5 +1,6 @@
 """Thinc's containers for sequences, to and from one (batch, time, features) array."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -21,8 +22,17 @@ class Batch:
     lengths: Host | None
     repack: Callable[[Host], Any]
 
+    def some(self, most: int) -> "Batch":
+        """At most so many samples, evenly spaced, since data is often sorted by class."""
+        some = slice(None, None, max(1, -(-len(self.data) // most)))
+        if self.lengths is None or not len(self.data):
+            return unpack(self.data[some])
+        return unpack([x[:n] for x, n in zip(self.data[some], self.lengths[some], strict=True)])
+
     def valid_rows(self, data: Host) -> Host:
         """The valid steps of an array laid out like this batch, as a matrix."""
+        if data.ndim == 5:
+            data = data.reshape(*data.shape[:2], math.prod(data.shape[2:]))
         if self.lengths is None:
             return data.reshape(int(np.prod(data.shape[:-1])), data.shape[-1])
         return data[_valid(self.lengths, data.shape[1])]
@@ -45,7 +55,10 @@ def unpack(X: Any) -> Batch:
             lambda y: Padded(y[order].swapaxes(0, 1).copy(), X.size_at_t, X.lengths, X.indices),  # type: ignore[arg-type]
         )
     if isinstance(X, Ragged):
-        rows, lengths = as_numbers(X.data), np.asarray(X.lengths, np.int32)
+        rows, lengths = (
+            as_numbers(X.dataXd if len(X.data_shape) > 2 else X.data),
+            np.asarray(X.lengths, np.int32),
+        )
         if lengths.sum() != len(rows) or (lengths < 0).any():
             raise ValueError(f"the lengths of a Ragged must add up to its {len(rows)} rows")
         return Batch(
@@ -55,7 +68,7 @@ def unpack(X: Any) -> Batch:
         )
     if isinstance(X, list | tuple):
         samples = [as_numbers(sample) for sample in X]
-        if {sample.ndim for sample in samples} != {2} or len({s.shape[1] for s in samples}) > 1:
+        if len({s.shape[1:] for s in samples}) != 1 or samples[0].ndim not in (2, 4):
             shapes = sorted({sample.shape for sample in samples})[:5]
             raise ValueError(
                 f"a list must hold (time, features) arrays of one width; got shapes {shapes}"
@@ -96,7 +109,7 @@ class Fitted:
     def __init__(self, batch: Batch, buckets: Buckets | None) -> None:
         self.batch, self.needs_dx = batch, not is_discrete(batch.data)
         self.x, self.lengths = compact(batch.data), batch.lengths
-        self.takes_lengths = buckets is not None and self.x.ndim > 2
+        self.takes_lengths = buckets is not None and has_time(self.x)
         if buckets is not None and self.takes_lengths:
             self.x, self.lengths = buckets.pad(self.x, self.lengths)
 
@@ -119,11 +132,16 @@ class Fitted:
         )
 
 
+def has_time(x: Any) -> bool:
+    """Whether an array is a sequence, of rows or of images."""
+    return x.ndim in (3, 5)
+
+
 def resize_time(data: Host, n_steps: int) -> Host:
     """Cut a sequence to `n_steps`, or pad it with zeros."""
     if data.shape[1] >= n_steps:
         return np.ascontiguousarray(data[:, :n_steps])
-    return np.pad(data, ((0, 0), (0, n_steps - data.shape[1]), (0, 0)))
+    return np.pad(data, ((0, 0), (0, n_steps - data.shape[1]), *[(0, 0)] * (data.ndim - 2)))
 
 
 def _valid(lengths: Host, n_steps: int) -> Host:
@@ -132,6 +150,6 @@ def _valid(lengths: Host, n_steps: int) -> Host:
 
 def _spread(rows: Host, lengths: Host, n_steps: int | None = None) -> Host:
     n_steps = lengths.max(initial=0) if n_steps is None else n_steps
-    data = np.zeros((len(lengths), n_steps, rows.shape[1]), rows.dtype)
+    data = np.zeros((len(lengths), n_steps, *rows.shape[1:]), rows.dtype)
     data[_valid(lengths, n_steps)] = rows
     return data

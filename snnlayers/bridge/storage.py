@@ -1,13 +1,13 @@
 """Programs in checkpoints. They are written as plain data, and reading them runs no code."""
 
-from dataclasses import fields
+from dataclasses import fields, is_dataclass
 from typing import Any, TypeVar
 
 import srsly
 from thinc.api import Model, deserialize_attr, serialize_attr
 
 from .. import core
-from ..core.surrogates import SURROGATES
+from ..core.regularizing import Quantize
 from .program import Program
 
 Class = TypeVar("Class")
@@ -21,13 +21,10 @@ def storable(cls: Class) -> Class:
     return cls
 
 
-for _class in (
-    core.LeakyIntegrator,
-    core.LeakyIntegrateAndFire,
-    core.TimedIntegrateAndFire,
-    *SURROGATES.values(),
-):
-    storable(_class)
+for _name in core.__all__:  # the neurons' equations and the surrogates
+    if is_dataclass(_class := getattr(core, _name)):
+        storable(_class)
+storable(Quantize)
 
 
 def encode(value: Any) -> Any:

@@ -19,7 +19,12 @@ from .quantities import Statistic
 from .sequences import Batch, Buckets, Fitted, unpack
 from .values import check_settings, read_values, set_value
 
-_SHAPES = {2: "(batch, features)", 3: "(batch, time, features)"}
+_SHAPES = {
+    2: "(batch, features)",
+    3: "(batch, time, features)",
+    4: "(batch, channels, height, width)",
+    5: "(batch, time, channels, height, width)",
+}
 
 
 def temporal_layer(
@@ -54,8 +59,9 @@ def forward(model: Model, X: Any, is_train: bool) -> tuple[Any, Callable]:
     program: Program = model.attrs["program"]
     batch = read_input(model, X)
     fitted = Fitted(batch, model.attrs["buckets"])
-    trained, fixed = split_values(program, read_values(model))
-    key, keeper = _draw_key(model, fixed) if is_train else None, KEEPER.get()
+    program.check_values(batch.data)
+    trained, fixed = read_params(model, is_train)
+    key, keeper = draw_key([fixed]) if is_train else None, KEEPER.get()
     rest = fixed, fitted.lengths, key, None if keeper is None else keeper.recall(model, batch)
     y, state, backward = _compile(program, keeper and keeper.wanted)(
         trained, fitted.x, rest, is_train=is_train, needs_dx=fitted.needs_dx
@@ -84,35 +90,48 @@ def read_input(model: Model, X: Any) -> Batch:
 
 def check_shape(model: Model, shape: tuple[int, ...]) -> None:
     """Check an input's rank and its width."""
-    ranks = model.attrs["program"].ranks
+    program = model.attrs["program"]
+    ranks = program.ranks
     if len(shape) not in ranks:
         allowed = " or ".join(_SHAPES[rank] for rank in ranks)
         raise ValueError(f"{model.name}: the input must be {allowed}; got shape {shape}")
-    if model.has_dim("nI") and shape[-1] != model.get_dim("nI"):
+    width = program.width(shape)
+    if model.has_dim("nI") and width != model.get_dim("nI"):
         raise ValueError(
             f"{model.name}: the input must have nI={model.get_dim('nI')} features; "
-            f"got {shape[-1]}, in shape {shape}"
+            f"got {width}, in shape {shape}"
         )
     if model.has_dim("nI") is None and "W" not in model.param_names:
-        check_settings(model, shape[-1])
+        check_settings(model, width)
 
 
-def split_values(program: Program, values: Arrays) -> tuple[Arrays, Arrays]:
-    """The values that get a gradient, and the others."""
-    trained = {
-        name: values.pop(name)
-        for name, kind in program.quantities.items()
-        if kind.learned and not isinstance(kind, Statistic)
-    }
-    return trained, values
+def read_params(layer: Model, is_train: bool) -> tuple[Arrays, Arrays]:
+    """Any layer's values that get a gradient, and its others."""
+    program = layer.attrs.get("program")
+    if program is None:
+        trained: Any = {name: layer.get_param(name) for name in layer.param_names}
+        fixed = {}
+    else:
+        fixed, kinds = read_values(layer), program.quantities.items()
+        trained = {
+            k: fixed.pop(k) for k, kind in kinds if kind.learned and not isinstance(kind, Statistic)
+        }
+        if program.is_random:
+            fixed["noise_key"] = _random_key()
+    if is_train and (rate := layer.attrs.get("dropout_rate")):
+        fixed["dropout_rate"] = np.asarray(checks.fraction("dropout_rate", rate), np.float32)
+    if is_train and (penalty := layer.attrs.get("rate_penalty")):
+        fixed["rate_penalty"] = np.asarray(penalty, np.float32)
+    return trained, fixed
 
 
-def _draw_key(model: Model, fixed: Arrays) -> Host:
-    """Add any dropout rate to `fixed`. NumPy's generator is what `fix_random_seed` seeds."""
-    if not model.attrs.get("dropout_rate"):
-        return np.zeros(2, np.uint32)
-    rate = checks.fraction("dropout_rate", model.attrs["dropout_rate"])
-    fixed["dropout_rate"] = np.asarray(rate, np.float32)
+def draw_key(fixed: list[Arrays]) -> Host:
+    """The key of a training call. Without dropout, it uses up none of the user's random numbers."""
+    return _random_key() if any("dropout_rate" in one for one in fixed) else np.zeros(2, np.uint32)
+
+
+def _random_key() -> Host:
+    """NumPy's generator is what `fix_random_seed` seeds."""
     return np.random.randint(2**32, size=2, dtype=np.uint32)
 
 

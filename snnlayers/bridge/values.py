@@ -8,7 +8,7 @@ from thinc.api import Model
 
 from .. import checks
 from .host import Host
-from .quantities import Duration, Mask, Quantity, Scale
+from .quantities import Duration, Mask, Offset, Quantity, Scale
 
 
 def get_value(layer: Model, name: str) -> Host:
@@ -28,7 +28,7 @@ def set_value(layer: Model, name: str, value: Any) -> None:
     array = kind.checked(name, value)
     shape = tuple(layer.maybe_get_dim(dim) for dim in kind.dims)
     _check_shape(name, array, kind.dims, shape)
-    is_setting, is_mask = isinstance(kind, Scale | Duration), isinstance(kind, Mask)
+    is_setting, is_mask = isinstance(kind, Scale | Offset | Duration), isinstance(kind, Mask)
     if is_setting or is_mask:
         layer.attrs["fixed"][name] = array  # also where a learned setting starts from
     if None in shape and not (is_setting or is_mask):

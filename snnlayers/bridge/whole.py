@@ -15,6 +15,7 @@ from .compiled import Compiled
 from .placement import Placement
 from .program import Program
 from .sequences import Batch, Buckets, Fitted, unpack
+from .temporal import draw_key
 from .wrapper import WrappedFunction
 
 # Only code that is known to be pure is traced. A user's layer might draw random numbers or keep
@@ -50,13 +51,13 @@ def run_whole(model: Model, X: Any, is_train: bool, placement: Placement) -> tup
         raise Untraceable from error
     whole = _compile(Blueprint.of(layers, _is_setting), placement)
     fitted = _fit(model, batch, whole.buckets)
-    is_random = any("dropout_rate" in values for values in fixed)
-    key = np.random.randint(2**32, size=2, dtype=np.uint32) if is_random else np.zeros(2, np.uint32)
 
     def reread() -> tuple[Values, Values]:
         return read_all(layers, is_train)
 
-    call = placement.begin(layers, fitted, key if is_train else None, (trained, fixed), reread)
+    call = placement.begin(
+        layers, fitted, draw_key(fixed) if is_train else None, (trained, fixed), reread
+    )
     y, statistics, backward = whole.run(call, is_train, fitted.needs_dx)
     for layer, values in zip(layers, statistics, strict=True):
         for name, value in values.items():

@@ -1,5 +1,6 @@
 """The mathematics, in pure JAX. It takes every JAX transformation and runs on every device."""
 
+from .adaptive import AdaptiveCurrent, AdaptiveThreshold, QuadraticRecovery, UserDynamics
 from .checkpointing import scan
 from .circuit import Circuit, init_state, simulate
 from .glm import bernoulli_log_likelihood, coupled_logits
@@ -10,16 +11,20 @@ from .spike_times import crossing_lateness, move
 from .surrogates import Arctan, Sigmoid, SuperSpike, Triangle, spike
 
 __all__ = [
+    "AdaptiveCurrent",
+    "AdaptiveThreshold",
     "Arctan",
     "Circuit",
     "DelayLine",
     "Dynamics",
     "LeakyIntegrateAndFire",
     "LeakyIntegrator",
+    "QuadraticRecovery",
     "Sigmoid",
     "SuperSpike",
     "TimedIntegrateAndFire",
     "Triangle",
+    "UserDynamics",
     "bernoulli_log_likelihood",
     "coupled_logits",
     "crossing_lateness",

@@ -28,6 +28,7 @@ STEP_TAPS = np.select([_LAGS == 0, _LAGS == 1], [-1.0, 1.0])
 
 # A convolution's cost grows with the longest delay and a gather's does not.
 _LONGEST_CONVOLVED = 16
+_FEW_ROWS = 4
 
 
 def whole_steps(delay: Array, max_steps: int) -> Array:
@@ -138,6 +139,15 @@ def _postpone(arrivals: Signal, lengths: Lengths, timed: bool) -> Signal:
 def _weigh(max_steps: int, n_past: int, steps: Array, x: Signal, weight: Weights) -> Signal:
     padded = jnp.pad(x, ((0, 0), (max_steps - n_past, 0), (0, 0)))
     starts = max_steps - steps
+    n_steps = x.shape[1] - n_past
+    if len(x) * n_steps <= _FEW_ROWS:  # a stream's step reads one value per synapse
+        places = (starts[None] + jnp.arange(n_steps)[:, None, None]) * x.shape[2]
+        places += jnp.arange(x.shape[2])[None, None]
+        flat = padded.reshape(len(x), padded.shape[1] * x.shape[2])
+        heard = flat.at[:, places].get(mode="promise_in_bounds", wrap_negative_indices=False)
+        return jnp.matmul(
+            heard * weight[None, None], jnp.ones(x.shape[2], x.dtype), precision="highest"
+        )
     if max_steps <= _LONGEST_CONVOLVED:
         taps = jnp.where(
             starts.T[None] == jnp.arange(max_steps + 1)[:, None, None], weight.T[None], 0
@@ -150,8 +160,6 @@ def _weigh(max_steps: int, n_past: int, steps: Array, x: Signal, weight: Weights
             dimension_numbers=("NWC", "WIO", "NWC"),
             precision="highest",
         )
-
-    n_steps = x.shape[1] - n_past
 
     @jax.checkpoint  # or reverse mode would keep a copy of the input for every synapse
     def fan_out(train: Array, weights: Array, starts: Array) -> Array:

@@ -41,13 +41,15 @@ class LeakyIntegrator:
         with tau_syn:     i = alpha * i + x;  v = beta * v + i * dt
 
     With `tau_rise` too, and `gamma = exp(-dt / tau_rise)`, the input first passes through
-    `r = gamma * r + (1 - gamma) * x`. The state is `(v,)`, `(v, i)` or `(v, i, r)`.
+    `r = gamma * r + (1 - gamma) * x`. Without `tau_mem`, `beta` is 1. The state is `(v,)`,
+    `(v, i)` or `(v, i, r)`.
     """
 
     def coefficients(self, settings: Params, dt: float) -> Params:
         decays = {
             name: jnp.exp(-dt / settings[tau]) for name, tau in _DECAYS.items() if tau in settings
         }
+        decays.setdefault("beta", jnp.ones(()))
         return decays | ({"dt": jnp.asarray(dt)} if "alpha" in decays else {})
 
     def init(self, coefficients: Params, shape: tuple[int, ...]) -> Variables:

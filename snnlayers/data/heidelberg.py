@@ -10,7 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import checks
-from .binning import add_sample, count_bins, empty_counts
+from .binning import add_sample, check_in_time, check_times, count_bins, empty_counts, whole_numbers
+
+_BLOCK = 256  # samples
 
 
 @dataclass(frozen=True)
@@ -34,53 +36,80 @@ class SpikeDataset:
         )
 
 
-def load_heidelberg(
-    path: str | PathLike[str],
-    *,
-    bin_width: float = 10.0,
-    duration: float | None = None,
-    n_channels: int | None = None,
-    truncate: bool = False,
-) -> SpikeDataset:
-    """Read ragged `spikes/times` (seconds) and `spikes/units`, and count the events into bins.
+class HeidelbergFile:
+    """A file whose samples are read and binned only when indexed, so it may be larger than memory.
+
+    >>> file = HeidelbergFile("train.h5")
+    >>> fit(model, (file, file.labels))
+
+    It has ragged `spikes/times` (seconds) and `spikes/units`, and perhaps `labels`, `extra/speaker`
+    and `extra/keys`. Opening it reads it through once, to check it and to find its extent.
 
     Args:
         bin_width: In ms.
         duration: In ms. By default it reaches to the file's last event.
         n_channels: By default the highest channel in the file, plus one.
+        pool: Add up this many neighbouring channels.
         truncate: Drop events after `duration`. Without this they are an error.
     """
-    bin_width = checks.positive("bin_width", bin_width)
-    n_channels = checks.optional_count("n_channels", n_channels)
-    with _open(Path(path)) as file:
-        seconds, channels = _read_events(file)
-        labels, speakers = (
-            _per_sample(file, name, len(seconds)) for name in ("labels", "extra/speaker")
-        )
-        names = file["extra/keys"].asstr("utf-8")[:].tolist() if "extra/keys" in file else None
-    if labels is not None:
-        labels = _whole_numbers(labels, f"{path}: labels")
 
-    last = max((float(times.max()) for times in seconds if times.size), default=0.0)
-    highest = max((int(units.max()) for units in channels if units.size), default=0)
-    if n_channels is not None and highest >= n_channels:
-        raise ValueError(f"{path} has events on channel {highest}, beyond n_channels={n_channels}")
-    end = last if duration is None else checks.positive("duration", duration) / 1000
-    counts = empty_counts(
-        len(seconds), count_bins(1000 * end, bin_width), n_channels or highest + 1
-    )
-
-    for sample, (times, units) in enumerate(zip(seconds, channels, strict=True)):
-        # Compared in the file's own precision: in float16, 0.7 s is 0.7002 s.
-        late = times > min(end, last)
-        if late.any() and not truncate:
-            raise ValueError(
-                f"{path} has events until {1000 * last:.1f} ms, after duration={duration:g}; "
-                "give a longer duration, or truncate=True to drop them"
+    def __init__(
+        self,
+        path: str | PathLike[str],
+        *,
+        bin_width: float = 10.0,
+        duration: float | None = None,
+        n_channels: int | None = None,
+        pool: int = 1,
+        truncate: bool = False,
+    ) -> None:
+        self.path, self.bin_width = Path(path).absolute(), checks.positive("bin_width", bin_width)
+        self.pool, self.truncate = checks.count("pool", pool), truncate
+        with _open(self.path) as file:
+            n_samples, last, highest = _survey(file)
+            labels, self.speakers = (
+                _per_sample(file, name, n_samples) for name in ("labels", "extra/speaker")
             )
-        milliseconds = 1000 * times[~late].astype(np.float64)
-        counts = add_sample(counts, sample, milliseconds, units[~late], bin_width)
-    return SpikeDataset(counts, labels, speakers, names, bin_width)
+            self.class_names = (
+                file["extra/keys"].asstr("utf-8")[:].tolist() if "extra/keys" in file else None
+            )
+        self.labels = None if labels is None else whole_numbers(labels, f"{path}: labels")
+        n_channels = checks.optional_count("n_channels", n_channels) or highest + 1
+        if highest >= n_channels:
+            raise ValueError(
+                f"{path} has events on channel {highest}, beyond n_channels={n_channels}"
+            )
+        self.duration = (
+            1000 * float(last) if duration is None else checks.positive("duration", duration)
+        )
+        if not truncate:
+            check_in_time(np.reshape(last, 1), 1000, self.duration, str(path))
+        self.shape = n_samples, count_bins(self.duration, bin_width), -(-n_channels // self.pool)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, index: Any) -> NDArray[Any]:
+        """Counts (samples, bins, channels), for a number, a slice or an array of numbers."""
+        chosen = np.arange(len(self))[index]
+        wanted, places = np.unique(chosen, return_inverse=True)  # HDF5 reads only in order
+        counts = empty_counts(len(wanted), *self.shape[1:])
+        with _open(self.path) as file:
+            for first in range(0, len(wanted), _BLOCK):
+                for row, (times, units) in enumerate(
+                    _read_events(file, wanted[first : first + _BLOCK]), first
+                ):
+                    settings = units // self.pool, self.bin_width, self.duration, self.truncate
+                    counts = add_sample(counts, row, times, 1000, *settings)
+        return (
+            counts if np.array_equal(chosen, wanted) else counts[places.reshape(np.shape(chosen))]
+        )
+
+
+def load_heidelberg(path: str | PathLike[str], **options: Any) -> SpikeDataset:
+    """Bin a whole file into memory. The options are those of `HeidelbergFile`."""
+    file = HeidelbergFile(path, **options)
+    return SpikeDataset(file[:], file.labels, file.speakers, file.class_names, file.bin_width)
 
 
 def _open(path: Path) -> h5py.File:
@@ -92,19 +121,27 @@ def _open(path: Path) -> h5py.File:
         raise ValueError(f"{path} is not a whole HDF5 file (unpack it if it is a .gz)") from error
 
 
-def _read_events(file: h5py.File) -> tuple[list[NDArray[Any]], list[NDArray[np.int64]]]:
+def _survey(file: h5py.File) -> tuple[int, Any, int]:
+    """The number of samples, the last time as the file holds it, and the highest channel."""
     for name in ("spikes/times", "spikes/units"):
         if not isinstance(file.get(name), h5py.Dataset) or not file[name].shape:
             raise ValueError(f"{file.filename} has no {name}, so it is not laid out like SHD")
-    seconds, units = list(file["spikes/times"][:]), list(file["spikes/units"][:])
+    n_samples, last, highest = max(len(file["spikes/times"]), len(file["spikes/units"])), 0.0, 0
+    for first in range(0, n_samples, _BLOCK):
+        for sample, (times, units) in enumerate(
+            _read_events(file, slice(first, first + _BLOCK)), first
+        ):
+            check_times(times, f"{file.filename}: sample {sample}")
+            last, highest = max(last, times.max(initial=0)), max(highest, int(units.max(initial=0)))
+    return n_samples, last, highest
+
+
+def _read_events(file: h5py.File, rows: Any) -> list[tuple[NDArray[Any], NDArray[np.int64]]]:
+    seconds, units = file["spikes/times"][rows], file["spikes/units"][rows]
     if [times.shape for times in seconds] != [channels.shape for channels in units]:
         raise ValueError(f"{file.filename}: spikes/times and spikes/units must be equally long")
-    for sample, times in enumerate(seconds):
-        if times.ndim != 1 or not (np.isfinite(times) & (times >= 0)).all():
-            raise ValueError(
-                f"{file.filename}: sample {sample} must be a list of finite times of at least 0"
-            )
-    return seconds, [_whole_numbers(row, f"{file.filename}: spikes/units") for row in units]
+    name = f"{file.filename}: spikes/units"
+    return [(times, whole_numbers(row, name)) for times, row in zip(seconds, units, strict=True)]
 
 
 def _per_sample(file: h5py.File, name: str, n_samples: int) -> NDArray[Any] | None:
@@ -116,9 +153,3 @@ def _per_sample(file: h5py.File, name: str, n_samples: int) -> NDArray[Any] | No
             f"got shape {file[name].shape}"
         )
     return file[name][:]
-
-
-def _whole_numbers(values: NDArray[Any], name: str) -> NDArray[np.int64]:
-    if values.dtype.kind not in "iuf" or not ((values >= 0) & (values == np.floor(values))).all():
-        raise ValueError(f"{name} must be whole numbers of at least 0")
-    return values.astype(np.int64)

@@ -1,15 +1,16 @@
 """What the layers with neurons share."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from jax import Array
 from thinc.api import Model
 
 from .. import checks, core, kernels
 from ..bridge.program import Program
-from ..bridge.quantities import Duration, Quantity, Scale
+from ..bridge.quantities import Duration, Offset, Quantity, Scale
 from ..bridge.storage import storable
 from ..bridge.temporal import read_input, temporal_layer
 from ..bridge.values import set_value
@@ -42,6 +43,9 @@ class NeuronKind:
     def _quantity(self, name: str, dt: float) -> Quantity:
         if name == "refractory":
             return Duration(("nO",), dt=dt)
+        if name != "threshold" and not name.startswith("tau"):
+            is_signed = isinstance(self.dynamics, core.QuadraticRecovery | core.UserDynamics)
+            return Offset(("nO",), name in self.learn, -math.inf if is_signed else 0.0)
         # Much below a step, a time constant has no effect and so no gradient to come back by.
         low, high = (1e-3, 1e3) if name == "threshold" else (dt / 5, 1e4 * max(dt, 1))
         return Scale(("nO",), name in self.learn, low, high)
@@ -63,9 +67,9 @@ class CircuitProgram(Program):
     @property
     def fires(self) -> bool:
         """Whether its output is spikes, or their rates."""
-        return (
-            self.circuit.neuron is not None
-            and type(self.circuit.neuron) is not core.LeakyIntegrator
+        neuron = self.circuit.neuron
+        return getattr(
+            neuron, "fires", neuron is not None and type(neuron) is not core.LeakyIntegrator
         )
 
     def init_state(self, params: Params, x: Array) -> State:
@@ -80,7 +84,20 @@ class CircuitProgram(Program):
 @storable
 @dataclass(frozen=True, kw_only=True)
 class NeuronProgram(CircuitProgram):
+    ranks: ClassVar[tuple[int, ...]] = (3, 5)
     neuron: NeuronKind
+
+    def init_state(self, params: Params, x: Array) -> State:
+        return super().init_state(params, self._flat(x))
+
+    def apply(
+        self, params: Params, state: State, x: Array, lengths: Lengths, key: Array | None
+    ) -> tuple[Array, State]:
+        y, state = super().apply(params, state, self._flat(x), lengths, key)
+        return y.reshape(x.shape), state
+
+    def _flat(self, x: Array) -> Array:
+        return x.reshape(*x.shape[:2], self.width(x.shape))
 
     @property
     def circuit(self) -> core.Circuit:
@@ -121,7 +138,7 @@ def init(model: Model, X: Any = None, Y: Any = None) -> None:
     sizes = [len(value) for value in model.attrs["fixed"].values() if value.ndim]
     width = model.maybe_get_dim("nI") or model.maybe_get_dim("nO") or next(iter(sizes), None)
     if X is not None:
-        width = read_input(model, X).data.shape[-1]
+        width = model.attrs["program"].width(read_input(model, X).data.shape)
     if width is not None:
         model.set_dim("nI", width)
         model.set_dim("nO", width)

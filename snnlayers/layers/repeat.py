@@ -14,14 +14,17 @@ from ..core.types import Lengths, Params, State
 
 @registry.layers("snnlayers.Repeat.v1")
 def Repeat(n_steps: int) -> Model:
-    """Hold a batch (batch, features) for `n_steps` steps, giving (batch, n_steps, features)."""
+    """Hold a batch (batch, features) for `n_steps` steps, giving (batch, n_steps, features).
+
+    Images (batch, channels, height, width) are held likewise.
+    """
     return temporal_layer("Repeat", RepeatProgram(n_steps=checks.count("n_steps", n_steps)))
 
 
 @storable
 @dataclass(frozen=True, kw_only=True)
 class RepeatProgram(Program):
-    ranks: ClassVar[tuple[int, ...]] = (2,)
+    ranks: ClassVar[tuple[int, ...]] = (2, 4)
     n_steps: int
 
     def apply(

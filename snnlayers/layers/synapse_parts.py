@@ -14,8 +14,8 @@ from ..bridge.sequences import Batch, unpack
 from ..bridge.temporal import read_input
 from ..bridge.values import set_value
 from ..core.lines import Queue, check_queue
-from ..core.types import Params
 from .neuron_parts import CircuitProgram
+from .weighted import WeightedProgram
 
 _MOST_SAMPLES = 64
 _ASSUMED_ACTIVITY = 0.05
@@ -24,7 +24,7 @@ _LEAN = 1.0
 
 
 @dataclass(frozen=True, kw_only=True)
-class SynapseProgram(CircuitProgram):
+class SynapseProgram(CircuitProgram, WeightedProgram):
     max_delay: float
     per: str = "synapse"
     learn_delays: bool = True
@@ -50,10 +50,6 @@ class SynapseProgram(CircuitProgram):
     def circuit(self) -> core.Circuit:
         return core.Circuit(None, self.max_delay, self.dt, queue=self.queue, timed=self.is_timed)
 
-    def effective(self, params: Params) -> Params:
-        masks = {"W": "mask", "W_rec": "mask_rec"}.items()
-        return params | {w: params[w] * params[m] for w, m in masks if w in params and m in params}
-
     def describe_quantities(self) -> dict[str, Quantity]:
         # A power of two, so that a bias reads back to the bit.
         per_step = 2.0 ** min(0, math.floor(math.log2(self.dt)))
@@ -73,14 +69,7 @@ def read_sample(model: Model, X: Any, assumed_rank: int = 3) -> Batch:
         batch = read_input(model, X)
         model.set_dim("nI", batch.data.shape[-1])
         assumed_rank = batch.data.ndim
-        # Evenly spaced, since data is often sorted by class.
-        some = slice(None, None, max(1, -(-len(batch.data) // _MOST_SAMPLES)))
-        if batch.lengths is None:
-            batch = unpack(batch.data[some])
-        elif len(batch.data):
-            batch = unpack(
-                [x[:n] for x, n in zip(batch.data[some], batch.lengths[some], strict=True)]
-            )
+        batch = batch.some(_MOST_SAMPLES)
         if not np.isfinite(batch.data).all():
             raise ValueError(f"{model.name}: the sample X must be finite; it holds NaN or infinity")
         if batch.data.any():

@@ -69,7 +69,7 @@ def _arguments(factory: Callable[..., Model], layer: Model) -> dict[str, Any]:
     return {
         name: known[name]
         for name in inspect.signature(factory).parameters
-        if isinstance(known.get(name), bool | int | float | str)
+        if isinstance(known.get(name), bool | int | float | str | list)
     }
 
 

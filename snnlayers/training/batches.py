@@ -8,6 +8,7 @@ from thinc.types import Padded, Ragged
 
 from ..bridge.host import Host, as_numbers
 from ..bridge.sequences import unpack
+from ..data import HeidelbergFile
 
 _MOST_SAMPLED = 64
 
@@ -47,10 +48,12 @@ class Examples:
 
 
 def _indexable(part: Any, name: str) -> Any:
+    if isinstance(part, HeidelbergFile):
+        return part
     if isinstance(part, Padded | Ragged):
         batch = unpack(part)
         return [x[:n] for x, n in zip(batch.data, batch.lengths, strict=True)]  # type: ignore[arg-type]
-    if isinstance(part, list | tuple) and len(part) and np.ndim(part[0]) == 2:
+    if isinstance(part, list | tuple) and len(part) and np.ndim(part[0]) in (2, 4):
         return list(part)
     return np.atleast_1d(as_numbers(part, name))
 

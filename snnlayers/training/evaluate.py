@@ -8,7 +8,8 @@ from thinc.api import Model
 
 from .. import checks
 from .batches import Examples
-from .losses import Metric, as_metric
+from .losses import Metric
+from .objectives import as_metric
 from .team import Team
 
 
@@ -17,9 +18,9 @@ def evaluate(
 ) -> float:
     """Score `model` on `(X, labels or targets)`.
 
-    `metric` is "accuracy" (a fraction), "cross_entropy", "mse", "log_likelihood", or a function of
-    `(outputs, targets)`, which is given the whole set at once. By default it is the accuracy or,
-    for a `SpikeGLM`, the log-likelihood.
+    `metric` is "accuracy" (a fraction), "peak_accuracy", "cross_entropy", "mse", "log_likelihood",
+    or a function of `(outputs, targets)`, which is given the whole set at once. By default it is
+    the accuracy or, for a `SpikeGLM`, the log-likelihood. Output spikes are scored by their counts.
     """
     size = checks.count("batch_size", batch_size)
     return score(model, Examples(data, "data"), [as_metric(metric, model)], size)[0]

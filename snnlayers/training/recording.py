@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+import jax
 import numpy as np
 from thinc.api import Model
 from wasabi import table
@@ -13,6 +14,7 @@ from ..bridge.keeping import Keeper, Visit
 from ..bridge.sequences import Batch
 from ..bridge.values import get_dt, get_value
 from ..core import circuit
+from ..layers.conv2d import ConvProgram
 from ..layers.neuron_parts import CircuitProgram
 from ..timing.display import escape
 from ..timing.names import name_layers
@@ -85,7 +87,7 @@ def record(model: Model, X: Any, *, energy: Energy | None = None) -> Recording:
     with keeper.in_force():
         recording.output = model.predict(X)
     for visit in keeper.visits:
-        if isinstance(visit.layer.attrs["program"], CircuitProgram):
+        if isinstance(visit.layer.attrs["program"], CircuitProgram | ConvProgram):
             name = names[visit.layer.id]
             while name in recording:  # a shared layer is called again
                 name += "'"
@@ -122,10 +124,7 @@ def _describe(name: str, visit: Visit, energy: Energy) -> LayerRecord:
     additions = multiply_adds = updates = 0
     signals = {"W": batch.data} | ({"W_rec": traces["output"]} if traces else {})
     for weight in signals.keys() & program.quantities.keys():
-        rows, fan_out = (
-            batch.valid_rows(signals[weight]),
-            np.count_nonzero(get_value(layer, weight), axis=0),
-        )
+        rows, fan_out = batch.valid_rows(signals[weight]), _fan_out(visit, weight)
         if rows.dtype.kind in "bu" or ((rows >= 0) & (np.floor(rows) == rows)).all():
             additions += int(rows.sum(axis=0, dtype=np.float64) @ fan_out)
         else:
@@ -143,13 +142,23 @@ def _describe(name: str, visit: Visit, energy: Energy) -> LayerRecord:
         )
 
     firing: tuple = None, None, None
-    if program.fires:
+    fires = getattr(program, "fires", False)
+    if fires:
         rates = spikes_per_step(batch, traces["output"])
         shares = float(np.mean(rates == 0)), float(are_saturated(layer, rates).mean())
         firing = 1000 * rates / program.dt, *shares
-    spikes = unpadded(traces["output"]) if program.fires else None
+    spikes = unpadded(traces["output"]) if fires else None
     voltages = unpadded(traces["voltage"]) if traces else None
     return LayerRecord(name, spikes, voltages, *firing, *counts, _dropped(visit), joules)  # type: ignore[call-arg]
+
+
+def _fan_out(visit: Visit, name: str) -> Host:
+    """The non-zero synapses that each input goes to."""
+    exists, program = get_value(visit.layer, name) != 0, visit.layer.attrs["program"]
+    if not isinstance(program, ConvProgram):
+        return exists.sum(axis=0)
+    reached = jax.grad(lambda frame: program.convolve(frame, exists.astype(np.float32)).sum())
+    return np.asarray(reached(np.zeros((1, *visit.batch.data.shape[2:]), np.float32))).ravel()
 
 
 def _dropped(visit: Visit) -> int:

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import Any
 from thinc.api import Model
 
 from . import architecture
+from .files import write_whole
 
 FORMAT = 1
 _CONFIG = "config.json"
@@ -40,8 +40,8 @@ def save(
     # The config names its weights and is replaced last, so an interruption leaves the old model.
     folder.mkdir(parents=True, exist_ok=True)
     weights_file = _weights_file(folder, config)
-    _write_whole(weights_file, weights)
-    _write_whole(folder / _CONFIG, text.encode())
+    write_whole(weights_file, weights)
+    write_whole(folder / _CONFIG, text.encode())
     for stale in set(folder.glob(_WEIGHTS.format("[0-9a-f]" * 12))) - {weights_file}:
         stale.unlink()
 
@@ -88,12 +88,3 @@ def _read_config(folder: Path) -> dict[str, Any]:
 
 def _weights_file(folder: Path, config: dict[str, Any]) -> Path:
     return folder / _WEIGHTS.format(config["weights_sha256"][:12])
-
-
-def _write_whole(file: Path, content: bytes) -> None:
-    partial = file.with_name(f"{file.name}.partial")
-    with partial.open("wb") as stream:
-        stream.write(content)
-        stream.flush()
-        os.fsync(stream.fileno())
-    partial.replace(file)

@@ -1,5 +1,8 @@
 """Keeping the processes of a distributed model in step. One process alone is a team of one."""
 
+from pathlib import Path
+
+import jax
 from thinc.api import Model
 
 from ..bridge.sharding import gather, spans_processes
@@ -20,6 +23,13 @@ class Team:
                 f"each process needs a sample for all {n_batches} batches; they have {everyone}"
             )
         return [(n_samples + index) // n_batches for index in range(n_batches)]
+
+    def own_file(self, path: Path) -> Path:
+        return path if self.is_alone else path.with_name(f"{path.name}.{jax.process_index()}")
+
+    def check_same(self, what: str, value: int) -> None:
+        if not self.is_alone and len(set(values := gather([value]).ravel().tolist())) > 1:
+            raise ValueError(f"{what} must be the same in every process; got {values}")
 
     def share(self, n_samples: int) -> float:
         """This process's part of all the processes' samples."""

@@ -1,0 +1,72 @@
+"""Running a model chunk by chunk."""
+
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+from thinc.api import Model
+
+from ..bridge.keeping import Keeper
+from ..bridge.sequences import Batch
+from ..bridge.values import get_dt
+from ..core.types import State
+
+_States = dict[tuple[int, int], tuple[int, State]]
+"""A batch size and a state for each layer's `id` and the number of its call."""
+
+
+class Stream:
+    """Carries a model's state from chunk to chunk, spikes under way included.
+
+    >>> stream = Stream(model)
+    >>> for chunk in chunks:  # each (batch, time, features)
+    ...     Y = stream(chunk)
+
+    The chunks' outputs are those of one whole run, except that a readout reduces each chunk. The
+    model holds no state, so it can serve several streams and ordinary calls at once.
+    """
+
+    def __init__(self, model: Model) -> None:
+        get_dt(model)
+        self.model = model
+        self._states: _States = {}
+
+    def __call__(self, chunk: Any) -> Any:
+        return self._advance(chunk, is_train=False)[0]
+
+    def begin_update(self, chunk: Any) -> tuple[Any, Callable]:
+        """Like the model's own. Backprop is truncated: it stops at the start of the chunk."""
+        return self._advance(chunk, is_train=True)
+
+    def reset(self) -> None:
+        """Go back to rest. The next chunk may have another batch size."""
+        self._states = {}
+
+    def _advance(self, chunk: Any, is_train: bool) -> tuple[Any, Callable]:
+        resumer = _Resumer(self._states)
+        with resumer.in_force():
+            result = self.model(chunk, is_train)
+        # Only now, so that a chunk that was refused leaves the stream where it was.
+        self._states = {
+            key: (len(visit.batch.data), visit.state)
+            for key, visit in zip(resumer.keys, resumer.visits, strict=True)
+        }
+        return result
+
+
+class _Resumer(Keeper):
+    def __init__(self, states: _States) -> None:
+        super().__init__("state")
+        self.states, self.calls = states, Counter[int]()
+        self.keys: list[tuple[int, int]] = []
+
+    def recall(self, layer: Model, batch: Batch) -> State | None:
+        self.calls[layer.id] += 1
+        self.keys.append((layer.id, self.calls[layer.id]))
+        size, state = self.states.get(self.keys[-1], (len(batch.data), None))
+        if size != len(batch.data):
+            raise ValueError(
+                f"this stream began with a batch of {size}, and got one of {len(batch.data)}; "
+                "call reset() to start again"
+            )
+        return state
