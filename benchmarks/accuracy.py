@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 from thinc.api import Adam, Relu, Softmax, chain, fix_random_seed
 
-from snnlayers import LIF, FirstSpikeReadout, Readout, SpikingLayer, evaluate, fit
+from snnlayers import LIF, FirstSpikeReadout, Readout, SpikingLayer, data, evaluate, fit
 from snnlayers.data import load_heidelberg
 
 DATA = Path(os.environ["SNNLAYERS_DATA"], "data")
@@ -51,6 +51,20 @@ def by_speaker():
     return (X[~unseen], labels[~unseen]), (X[unseen], labels[unseen])
 
 
+def unseen_speakers():
+    """The settings were chosen by leaving out each of the four training speakers in turn."""
+
+    def augment(X):
+        X = data.shift_channels(data.stretch_time(X, 0.25), 3)
+        return data.drop_channels(data.shift_time(X, 8), 0.15)
+
+    train, test = by_speaker()
+    layers = [SpikingLayer(128, max_delay=24, dropout=0.1, normalize=True) for _ in range(2)]
+    model = chain(*layers, Readout())
+    fit(model, train, epochs=20, schedule="one_cycle", augment=augment, progress=False)
+    return evaluate(model, test)
+
+
 def feedback(**options):
     train, test = by_speaker()
     model = chain(SpikingLayer(128, dropout=0.1, **options), Readout())
@@ -76,6 +90,7 @@ def yin_yang(dt=0.25):
 TASKS = {
     "mnist": mnist,
     "digits": digits,
+    "unseen-speakers": unseen_speakers,
     "plain-feedback": lambda: feedback(recurrent=True),
     "fixed-feedback-delays": lambda: feedback(recurrent_delay=(1, 24), learn_delays=False),
     "learned-feedback-delays": lambda: feedback(recurrent_delay=(1, 24)),

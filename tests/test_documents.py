@@ -68,3 +68,9 @@ def test_the_profiling_notebook_speeds_a_model_up_and_fits_a_glm(run_notebook):
     printed = run_notebook("04_profiling.ipynb")
     assert "Costliest: smoothing" in printed and "same output: True" in printed
     assert float(re.search(r"Correlation with the true weights: ([\d.]+)", printed)[1]) > 0.8
+
+
+def test_the_digits_notebook_learns_streams_and_exports(run_notebook, material):
+    printed = run_notebook("05_spoken_digits.ipynb")
+    assert float(re.search(r"Test accuracy on spoken digits: ([\d.]+)%", printed)[1]) >= 95
+    assert "The stream agrees: True" in printed and "NIR agrees: True" in printed

@@ -51,6 +51,10 @@ def test_augmentation_moves_each_sample_whole_and_leaves_its_input():
         assert set(np.nonzero(moved)[axis]) == set(range(start + 3)) and moved.dtype == X.dtype
     dropped = data.drop_channels(list(np.ones((50, 3, 40))), 0.25)
     assert np.mean(dropped) == pytest.approx(0.75, abs=0.03) and not np.ptp(dropped, axis=1).any()
+    lengths = data.stretch_time(np.arange(100)[:, None] + np.zeros((99, 1, 1)) < 40, 0.3).sum(
+        axis=1
+    )
+    assert 40 / 1.35 <= lengths.min() < 35 and 45 < lengths.max() <= 40 * 1.35 + 1
     assert X.sum() == 400
 
 

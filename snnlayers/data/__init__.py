@@ -1,6 +1,6 @@
 """Event files and generated tasks, in NumPy."""
 
-from .augment import drop_channels, shift_channels, shift_time
+from .augment import drop_channels, shift_channels, shift_time, stretch_time
 from .events import bin_events
 from .heidelberg import HeidelbergFile, SpikeDataset, load_heidelberg
 from .tasks import interval_task, yin_yang
@@ -14,5 +14,6 @@ __all__ = [
     "load_heidelberg",
     "shift_channels",
     "shift_time",
+    "stretch_time",
     "yin_yang",
 ]

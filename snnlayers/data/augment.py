@@ -23,6 +23,17 @@ def shift_channels(X: Any, max_channels: int) -> Any:
     return _each(X, lambda x: _shifted(x, checks.count("max_channels", max_channels, least=0), -1))
 
 
+def stretch_time(X: Any, most: float) -> Any:
+    """Play each sample faster or slower, by a factor of up to `exp(most)`, at the same spike rate."""
+
+    def stretched(x: NDArray[Any]) -> NDArray[Any]:
+        speed = np.exp(checks.non_negative("most", most) * np.random.uniform(-1, 1))
+        steps = (np.arange(len(x)) * speed).astype(int)
+        return np.concatenate([x[steps[steps < len(x)]], np.zeros_like(x[steps >= len(x)])])
+
+    return _each(X, stretched)
+
+
 def drop_channels(X: Any, rate: float) -> Any:
     """Silence each channel, or pixel, with a chance of `rate`."""
     return _each(X, lambda x: x * (np.random.random(x.shape[1:]) >= checks.fraction("rate", rate)))

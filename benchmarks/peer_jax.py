@@ -1,0 +1,76 @@
+"""The workloads on sparx and Spyx: time-major, each projection done at once, the step jitted."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from workloads import LEARN_RATE, TAU, report
+
+BETA = float(np.exp(-1 / TAU))
+
+
+def sparx_layer(workload, p, x, fires):
+    import sparx
+
+    if workload.max_delay:
+        dense = sparx.nn.DelayedDense(len(p["b"]), workload.max_delay)
+        x = dense.apply({"params": {"kernel": p["W"], "delay": p["delay"], "bias": p["b"]}}, x, 0.3)
+    else:
+        x = x @ p["W"] + p["b"]
+    if not fires:
+        return sparx.nn.LI(tau=TAU).apply({}, (1 - BETA) * x)
+    neuron = sparx.nn.LIF(tau=TAU, surrogate=sparx.surrogate.FastSigmoid(10))
+    if workload.recurrent:
+        return sparx.nn.Recurrent(neuron=neuron).apply({"params": {"recurrent": p["W_rec"]}}, x)
+    return neuron.apply({}, x)
+
+
+def spyx_layer(workload, p, x, fires):
+    import spyx
+    from flax import nnx
+
+    x, common = x @ p["W"] + p["b"], {"beta": BETA, "rngs": nnx.Rngs(0)}
+    if not fires:
+        return spyx.nn.run(spyx.nn.LI(p["b"].shape, **common), (1 - BETA) * x)[0]
+    kind = spyx.nn.RLIF if workload.recurrent else spyx.nn.LIF
+    neuron = kind(p["b"].shape, activation=spyx.axn.superspike(10), **common)
+    if workload.recurrent:
+        neuron.recurrent_w = nnx.Param(p["W_rec"])
+    return spyx.nn.run(neuron, x)[0]
+
+
+def prepare(side, workload, layers):
+    run_layer = {"sparx": sparx_layer, "Spyx": spyx_layer}[side]
+    X, labels = workload.data()
+    X, optimizer = np.ascontiguousarray(X.swapaxes(0, 1)), optax.adam(LEARN_RATE)
+    n_spiking = len(layers) - workload.has_readout
+
+    def outputs(params, x):
+        x = x.astype(jnp.float32)
+        return [x := run_layer(workload, p, x, k < n_spiking) for k, p in enumerate(params)]
+
+    def loss(params, X, labels):
+        y = outputs(params, X)[-1]
+        if not workload.has_readout:
+            return y.mean()
+        logits = jax.nn.softmax(y).sum(axis=0)
+        return optax.softmax_cross_entropy_with_integer_labels(logits, labels).mean()
+
+    def update(params, moments, X, labels):
+        updates, moments = optimizer.update(jax.grad(loss)(params, X, labels), moments)
+        return optax.apply_updates(params, updates), moments
+
+    params = jax.tree.map(lambda value: jnp.array(value.T), layers)
+    state, update = [params, optimizer.init(params)], jax.jit(update, donate_argnums=(0, 1))
+
+    def step():
+        state[:] = jax.block_until_ready(update(*state, X, labels))
+
+    return step, lambda: [y.mean() for y in jax.jit(outputs)(state[0], X)[:n_spiking]]
+
+
+if __name__ == "__main__":
+    import sparx  # noqa: F401 (so that no side's time to the first step includes its import)
+    import spyx  # noqa: F401
+
+    report(prepare)
