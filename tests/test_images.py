@@ -1,6 +1,8 @@
 import numpy as np
 import plain
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy.signal import correlate
 from thinc.api import chain
 
@@ -8,7 +10,7 @@ import snnlayers as snn
 from snnlayers import LIF, AvgPool2d, Conv2d, Flatten, MaxPool2d, Readout, SumPool2d
 
 
-def test_a_convolution_and_its_gradients_match_scipy():
+def test_a_convolution_and_its_gradients_match_scipy(backend):
     x, weight = plain.noise(2, 3, 2, 7, 6), plain.noise(4, 2, 3, 2)
     layer = Conv2d(4, 2, kernel_size=(3, 2), stride=(2, 1), padding=(1, 0))
     y, backprop = plain.with_values(layer, W=weight, b=0.5).begin_update(x)
@@ -53,3 +55,18 @@ def test_a_convolutional_network_learns_the_direction_of_a_moving_dot(tmp_path):
     assert snn.record(model, inner)["Conv2d"].synaptic_operations == 4 * (
         9 * inner.sum() - 3 * edge
     )
+
+
+@settings(max_examples=6)
+@given(seed=st.integers(1, 2**32))
+def test_the_convolution_kernel_matches_core(seed):
+    pick = np.random.default_rng(seed).choice
+    sizes = {name: pick([1, 2, 3], 2).tolist() for name in ("kernel_size", "stride", "dilation")}
+    x = plain.spikes(pick([1, 5]), pick([1, 9]), pick([1, 3, 37]), pick([7, 50]), 9)
+    layer, results = Conv2d(int(pick([1, 5, 19])), padding=int(pick(3)), **sizes), []
+    dy = plain.noise(*layer.initialize(X=x).predict(x).shape)
+    for backend in ("kernels", "core"):
+        with snn.use_backend(backend):
+            y, backprop = layer.begin_update(x.astype(np.uint8) if seed % 2 else x)
+            results.append([y, backprop(dy), *plain.take_gradients(layer)])
+    plain.assert_all_close(*results)

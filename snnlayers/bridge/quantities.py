@@ -61,7 +61,8 @@ class Bias(Quantity):
     per_step: float = 1.0
 
     def read(self, model: Model, name: str) -> Host:
-        return super().read(model, name) * np.float32(self.per_step)
+        stored = super().read(model, name)
+        return stored if self.per_step == 1 else stored * np.float32(self.per_step)
 
     def write(self, model: Model, name: str, value: Host) -> None:
         super().write(model, name, value / np.float32(self.per_step))
@@ -116,7 +117,8 @@ class Bounded(Quantity):
         if not self.learned:
             return super().read(model, name)
         anchor, move = (model.get_param(part) for part in self.param_names(name))
-        return self.moved(anchor, move).clip(self.low, self.high)
+        value = self.moved(anchor, move)
+        return value.clip(self.low, self.high, out=value)
 
     def write(self, model: Model, name: str, value: Host) -> None:
         if self.learned:
@@ -178,11 +180,16 @@ class Delay(Bounded):
     dt: float = 1.0
 
     def read(self, model: Model, name: str) -> Host:
-        steps = np.rint(super().read(model, name) / np.float32(self.dt))
-        return steps.clip(round(self.low / self.dt), round(self.high / self.dt)) * self.dt
+        steps = super().read(model, name) / np.float32(self.dt)
+        np.rint(steps, out=steps).clip(
+            round(self.low / self.dt), round(self.high / self.dt), out=steps
+        )
+        return np.multiply(steps, np.float32(self.dt), out=steps)
 
     def moved(self, anchor: Any, move: Any) -> Any:
-        return anchor + (self.high - self.low) * move
+        value = (self.high - self.low) * move
+        value += anchor
+        return value
 
     def per_move(self, value: Host) -> Any:
         return self.high - self.low

@@ -7,7 +7,7 @@ import numpy as np
 from thinc.api import Model
 
 from .. import checks
-from .host import Host
+from .host import Host, aligned_copy
 from .quantities import Duration, Mask, Offset, Quantity, Scale
 
 
@@ -34,7 +34,7 @@ def set_value(layer: Model, name: str, value: Any) -> None:
     if None in shape and not (is_setting or is_mask):
         raise _uninitialized(layer, name)
     if None not in shape and (kind.learned or not is_setting):
-        kind.write(layer, name, np.broadcast_to(array, shape).copy())  # type: ignore[arg-type]
+        kind.write(layer, name, aligned_copy(np.broadcast_to(array, shape)))  # type: ignore[arg-type]
 
 
 def set_dt(model: Model, dt: float) -> Model:
@@ -66,9 +66,8 @@ def read_values(layer: Model) -> dict[str, Host]:
     for name, kind in layer.attrs["program"].quantities.items():
         if not _is_set(layer, name, kind):
             raise _uninitialized(layer, name)
-        value = kind.read(layer, name)
-        if not isinstance(kind, Duration) or value.any():  # no refractory period, no cost
-            values[name] = value
+        if not isinstance(kind, Duration) or np.count_nonzero(layer.attrs["fixed"][name]):
+            values[name] = kind.read(layer, name)  # so no refractory period has no cost
     return values
 
 

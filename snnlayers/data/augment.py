@@ -24,7 +24,7 @@ def shift_channels(X: Any, max_channels: int) -> Any:
 
 
 def stretch_time(X: Any, most: float) -> Any:
-    """Play each sample faster or slower, by a factor of up to `exp(most)`, at the same spike rate."""
+    """Play each sample faster or slower by up to a factor of `exp(most)`, at the same rate."""
 
     def stretched(x: NDArray[Any]) -> NDArray[Any]:
         speed = np.exp(checks.non_negative("most", most) * np.random.uniform(-1, 1))

@@ -6,10 +6,13 @@ from dataclasses import replace
 from functools import partial
 
 import jax
+from jax import Array
 
 from .. import checks, core
 from ..context import setting
+from ..core import convolution
 from ..core.circuit import Simulate, has_synapse_delays, split_params, split_state
+from ..core.convolution import Pair
 from ..core.segments import simulate_in_segments
 from ..core.spreading import Spread
 from ..core.types import Lengths, Params, Signal, State
@@ -18,10 +21,13 @@ BACKEND: ContextVar[str] = ContextVar("snnlayers_backend", default="auto")
 _SPREAD: ContextVar[Spread | None] = ContextVar("snnlayers_spread", default=None)
 _TRACES = ContextVar("snnlayers_traces", default=False)
 
-# Below this many multiply-adds, calling back into Python costs more than the kernels save.
-_LEAST_WORK = 2_000_000
-_NEURON_WORK = 40  # one neuron's step on XLA, in multiply-adds
-_DELAY_WORK = 16  # a delayed synapse on XLA, likewise
+# Measured costs, in multiply-adds on XLA.
+_NEURON_WORK = 40  # a neuron's step on XLA
+_DELAY_WORK = 16  # a delayed synapse on XLA
+_CONVOLUTION_WORK = 10  # a tap of a convolution on XLA
+_CALL_WORK = 12_000_000  # calling the kernels, through Python
+_TABLE_WORK = 200  # laying a weight out for them
+_ROW_WORK = 1500  # their least cost for a sample's step, as narrow rows leave vectors empty
 
 
 def use_backend(backend: str) -> AbstractContextManager[None]:
@@ -59,6 +65,20 @@ def simulate(
     return spread.simulate(run, circuit, params, x, lengths), {}
 
 
+def convolve(stride: Pair, dilation: Pair, frames: Array, weight: Array) -> Array:
+    """`core.convolution.convolve`, likewise."""
+    work = frames.size * weight[:, 0].size * _CONVOLUTION_WORK // (stride[0] * stride[1])
+    if (
+        _SPREAD.get() is None
+        and weight.dtype == "float32"
+        and _kernels_may(frames, work - _CALL_WORK)
+    ):
+        from . import convolution as on_kernels
+
+        return on_kernels.convolve(stride, dilation, frames, weight)
+    return convolution.convolve(stride, dilation, frames, weight)
+
+
 def _with_traces(
     circuit: core.Circuit, params: Params, state: State, x: Signal, lengths: Lengths
 ) -> tuple[Signal, State]:
@@ -81,12 +101,16 @@ def _on_the_faster(
 
 
 def _kernels_pay(circuit: core.Circuit, params: Params, x: Signal) -> bool:
+    width, n_rows = len(params["W"]) if "W" in params else x.shape[-1], x.shape[0] * x.shape[1]
+    delayed = {"W": has_synapse_delays(params), "W_rec": "delay_rec" in params}
+    sizes = {name: params[name].size for name in delayed if name in params}
+    saved = sum(size * (_DELAY_WORK if delayed[name] else 1) for name, size in sizes.items())
+    saved += 0 if circuit.neuron is None else _NEURON_WORK * width
+    spent = _CALL_WORK + _TABLE_WORK * sum(sizes.values())
+    return _kernels_may(x, n_rows * (saved - _ROW_WORK) - spent)
+
+
+def _kernels_may(x: Array, gain: int) -> bool:
     if BACKEND.get() == "core" or jax.default_backend() != "cpu" or x.size == 0:
         return False
-    width = len(params["W"]) if "W" in params else x.shape[-1]
-    delayed = {"W": has_synapse_delays(params), "W_rec": "delay_rec" in params}
-    per_step = sum(
-        params[w].size * (_DELAY_WORK if delayed[w] else 1) for w in delayed if w in params
-    )
-    per_step += 0 if circuit.neuron is None else _NEURON_WORK * width
-    return BACKEND.get() == "kernels" or x.shape[0] * x.shape[1] * per_step >= _LEAST_WORK
+    return BACKEND.get() == "kernels" or gain >= 0

@@ -12,6 +12,7 @@ from .products import transpose
 from .simd import TILE
 from .threads import GROUP
 
+_SHORT_TRAIN = 400
 _CACHED_FLOATS = 6000  # most of a first-level cache
 
 
@@ -82,11 +83,11 @@ class DelayedDelivery:
 
 
 def _bundles(lengths: Ints) -> Iterator[tuple[slice, int, int]]:
-    """The samples that share trains, their number and their steps: a full group, or one each."""
-    lanes = GROUP if len(lengths) == GROUP else 1
-    for first in range(0, len(lengths), lanes):
-        part = slice(first, first + lanes)
-        yield part, lanes, int(lengths[part].max())
+    """The samples that share trains, their number and their steps. Short ones go more at a time."""
+    most = GROUP * max(1, _SHORT_TRAIN // (GROUP * max(1, int(lengths.max()))))
+    for first in range(0, len(lengths), most):
+        part = slice(first, first + most)
+        yield part, len(lengths[part]), int(lengths[part].max())
 
 
 def _by_sample(trains: Floats, n_steps: int, lanes: int) -> Floats:

@@ -16,15 +16,20 @@ class DelayedFeedback(DelayedDelivery):
         self.shortest = int(steps.min())
 
     def run(self, loop_arguments: tuple[Any, ...], y: Floats, spikes: Floats | None) -> None:
-        lanes = len(y)
-        synapses = self.weight, self.looking_back(lanes), *self._room(y)
-        echoes.run(*loop_arguments, *synapses, self.longest)
+        step, coefficients, *by_sample = loop_arguments
+        for part in _vectors(len(y)):
+            synapses = self.weight, self.looking_back(len(y[part])), *self._room(y[part])
+            echoes.run(step, coefficients, *(a[part] for a in by_sample), *synapses, self.longest)
 
     def run_backward(
         self, loop_arguments: tuple[Any, ...], dy: Floats, d_spikes: Floats | None
     ) -> None:
-        synapses = *self.looking_ahead(len(dy)), *self._room(dy)
-        echoes.run_backward(*loop_arguments, *synapses, np.empty(self.n_inputs, np.float32))
+        adjoint, coefficients, *by_sample, sums, d_current = loop_arguments
+        error = np.empty(self.n_inputs, np.float32)
+        for part in _vectors(len(dy)):
+            samples = *(array[part] for array in by_sample), sums, d_current[part]
+            synapses = *self.looking_ahead(len(dy[part])), *self._room(dy[part])
+            echoes.run_backward(adjoint, coefficients, *samples, *synapses, error)
 
     def sent(self, outputs: Floats, spikes: Floats | None) -> Floats:
         return outputs[:, 1:]
@@ -34,3 +39,7 @@ class DelayedFeedback(DelayedDelivery):
         lanes, n_steps, width = signal.shape
         trains = padded_zeros(width, (self.longest + n_steps) * lanes + GROUP)
         return min(self.shortest, GROUP // lanes), trains, np.empty((width, GROUP), np.float32)
+
+
+def _vectors(n_samples: int) -> list[slice]:
+    return [slice(first, first + GROUP) for first in range(0, n_samples, GROUP)]

@@ -1,16 +1,13 @@
 """`core.simulate` on the kernels, as a JAX function with a first-order reverse derivative."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 from jax.custom_derivatives import SymbolicZero
-from jax.experimental.buffer_callback import buffer_callback
 
 from ..core import delays
 from ..core.circuit import (
@@ -25,6 +22,7 @@ from ..core.masking import lengths_of
 from ..core.reductions import reduce_steps
 from ..core.types import Lengths, Params, Signal, State
 from . import passes
+from .calling import call_host
 from .neurons import NeuronKernel
 from .passes import Plan
 
@@ -132,7 +130,7 @@ def _pull_back(plan: Plan, kept: tuple[_Wanted, Params], d_out: Params) -> tuple
     if plan.neuron is not None:
         plan.neuron.adjoint(learned)
 
-    gradients = _call(partial(passes.backward, plan, learned), given, shapes)
+    gradients = call_host(partial(passes.backward, plan, learned), given, shapes)
     rows = {name: gradients["learned"][i : i + 1] for i, name in enumerate(learned)}
     inputs = names | {"x", "lengths"} | {name for name, steps in _STEPS.items() if steps in given}
     return (
@@ -168,19 +166,7 @@ def _forward(plan: Plan, given: Params, keep_current: bool) -> Params:
         plan.neuron.step()  # JAX cannot be asked to trace it from inside the callback
     if keep_current:
         shapes["current"] = shapes["y"]
-    return _call(partial(passes.forward, plan), given, shapes)
-
-
-def _call(
-    host_pass: Callable[[passes.Arrays, passes.Arrays], None],
-    given: Params,
-    shapes: dict[str, Any],
-) -> Params:
-    def callback(_: Any, out: dict[str, Any], given: dict[str, Any]) -> None:
-        host_pass(*({k: np.asarray(v) for k, v in buffers.items()} for buffers in (given, out)))
-
-    results = {name: jax.ShapeDtypeStruct(shape, jnp.float32) for name, shape in shapes.items()}
-    return buffer_callback(callback, results)(given)
+    return call_host(partial(passes.forward, plan), given, shapes)
 
 
 def _instantiate(cotangent: Array | SymbolicZero) -> Array:

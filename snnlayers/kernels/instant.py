@@ -6,10 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from . import products
-from .memory import Floats, Host, Ints, padded_copy, padded_zeros
+from .memory import Floats, Host, Ints, clear_padding, padded_copy, padded_zeros
 
 _DENSEST_EVENTS = 0.3  # above this share of non-zero inputs, the dense product is faster
 _BLOCK_ROWS = 1024
+_SMALL_SAMPLE = 16_000
 
 
 class InstantDelivery:
@@ -30,6 +31,7 @@ class InstantDelivery:
         return padded_copy(self.weight)
 
     def forward(self, x: Host, lengths: Ints, bias: Floats, out: Floats) -> None:
+        x, lengths = _evened(x, lengths)
         for rows, out_rows in _valid_rows(lengths, x, out):
             base = np.broadcast_to(bias, out_rows.shape)
             if events := _find_events(rows):
@@ -43,8 +45,8 @@ class InstantDelivery:
     def backward(
         self, x: Host, lengths: Ints, d_out: Floats, sums: Floats, dx: Floats | None
     ) -> None:
-        """Add to `sums` and fill `dx`. `d_out` has padded rows."""
-        total = sums[:, : self.n_outputs]
+        """Add to `sums` and fill `dx`. `d_out` has padded rows, and is 0 past each length."""
+        total, (x, lengths) = sums[:, : self.n_outputs], _evened(x, lengths)
         for rows, d_rows in _valid_rows(lengths, x, d_out):
             if events := _find_events(rows):
                 by_column = _transpose_events(*events, self.n_inputs)
@@ -58,6 +60,15 @@ class InstantDelivery:
 
     def write_gradients(self, sums: Floats, d_weight: Floats, d_delay: Floats | None) -> None:
         products.transpose(sums[None, :, : self.n_outputs], d_weight[None])
+
+
+def _evened(x: Host, lengths: Ints) -> tuple[Host, Ints]:
+    """Small samples are quicker done whole, with silence after their ends, than one by one."""
+    if lengths.min() == x.shape[1] or x[0].size > _SMALL_SAMPLE:
+        return x, lengths
+    x = x.copy()
+    clear_padding(x, lengths)
+    return x, np.full_like(lengths, x.shape[1])
 
 
 def _valid_rows(lengths: Ints, *signals: Host) -> Iterator[tuple[Host, ...]]:

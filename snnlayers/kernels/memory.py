@@ -44,6 +44,5 @@ def padded_copy(values: Host) -> Floats:
 
 def clear_padding(x: Host, lengths: Ints) -> None:
     """Zero each sample of a (batch, time, ...) array past its length."""
-    for sample, length in enumerate(lengths.tolist()):
-        if length < x.shape[1]:
-            x[sample, length:] = 0
+    if lengths.min() < x.shape[1]:
+        x[np.arange(x.shape[1]) >= lengths[:, None]] = 0

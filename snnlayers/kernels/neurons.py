@@ -11,10 +11,12 @@ from . import loops, tracing
 from .elementwise import can_compile, compile_rows
 from .instant import InstantDelivery
 from .memory import Floats, Ints, clear_padding, padded_copy, padded_empty, padded_zeros
+from .threads import GROUP
 
 if TYPE_CHECKING:
     from .delayed_feedback import DelayedFeedback
 
+_CACHED_FLOATS = 40_000
 _NO_ROWS = np.zeros((0, 1), np.float32)
 
 
@@ -106,13 +108,16 @@ class Population:
         n_samples, n_steps, width = current.shape
         d_current, d_variables = padded_empty(*current.shape), padded_copy(d_state)
         clear_padding(d_current, lengths)
-        # Without feedback, one sample at a time keeps its replay in cache.
-        together = 1 if self.feedback is None else n_samples
+        # A few samples at a time keep their replay in cache. Feedback needs more to fill vectors.
+        fitting = _CACHED_FLOATS // (d_current[0].size * state.shape[1])
+        together = min(n_samples, max(fitting, 1 if self.feedback is None else GROUP))
         trace = padded_empty(together, n_steps + 1, *state.shape[1:])
         outputs = np.empty((together, n_steps + 1, width), np.float32)
         step, adjoint = self.kernel.step(), self.kernel.adjoint(learned)
         for first in range(0, n_samples, together):
             part = slice(first, first + together)
+            size = len(lengths[part])
+            trace, outputs, before = trace[:size], outputs[:size], _rows(spikes, part)
             trace[:, 0, :, :width], trace[:, 0, :, width:] = state[part], 0
             run = self.coefficients, trace, current[part], lengths[part]
             loops.replay(step, *run, outputs[:, 1:])
@@ -127,12 +132,16 @@ class Population:
             if self.feedback is None:
                 loops.run_backward(*common, _NO_ROWS, _NO_ROWS, _NO_ROWS)
             else:
-                self.feedback.run_backward(common, dy, d_spikes)
-                sent = self.feedback.sent(outputs, spikes)
-                self.feedback.backward(sent, lengths, d_current, sums["W_rec"], None)
+                self.feedback.run_backward(common, dy[part], _rows(d_spikes, part))
+                sent = self.feedback.sent(outputs, before)
+                self.feedback.backward(sent, lengths[part], d_current[part], sums["W_rec"], None)
         d_state[:] = d_variables[..., :width]
         return d_current
 
     def new_sums(self) -> dict[str, Floats]:
         sums = {"coefficients": padded_zeros(len(self.coefficients), self.width)}
         return sums if self.feedback is None else sums | {"W_rec": self.feedback.new_sums()}
+
+
+def _rows(array: Floats | None, part: slice) -> Floats | None:
+    return None if array is None else array[part]

@@ -11,12 +11,13 @@ from typing import Any
 
 import numpy as np
 
+from .calling import Arrays
 from .instant import InstantDelivery
-from .memory import Floats, Host, clear_padding, padded_copy
+from .memory import Floats, Host, clear_padding, padded_copy, round_up
 from .neurons import InstantFeedback, NeuronKernel, Population
+from .products import add_rows
+from .simd import TILE
 from .threads import share_batch
-
-Arrays = dict[str, Host]
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ def forward(plan: Plan, given: Arrays, out: Arrays) -> None:
                 out["variables"][group] = population.forward(*state, current, lengths, y)
             clear_padding(y, lengths)
 
-    share_batch(len(given["x"]), work)
+    share_batch(len(given["x"]), _sample_floats(out["y"]), work)
 
 
 def backward(plan: Plan, learned: tuple[str, ...], given: Arrays, out: Arrays) -> None:
@@ -79,14 +80,14 @@ def backward(plan: Plan, learned: tuple[str, ...], given: Arrays, out: Arrays) -
             d_valid = d_current[..., : dy.shape[2]]
             if synapses is not None:
                 synapses.backward(given["x"][group], lengths, d_current, sums["W"], dx)
-                sums["b"] += d_valid.sum(axis=(0, 1))
+                add_rows(d_current.reshape(-1, d_current.shape[2]), sums["b"][None])
             elif dx is not None:
                 dx[:] = d_valid
             if dx is not None:
                 clear_padding(dx, lengths + (dx.shape[1] - dy.shape[1]))
         return sums
 
-    shares = share_batch(len(given["lengths"]), work)
+    shares = share_batch(len(given["x"]), _sample_floats(given["d_y"]), work)
     sums = {name: reduce(np.ndarray.__iadd__, (s[name] for s in shares)) for name in shares[0]}
     if synapses is not None:
         out["b"][:] = sums["b"]
@@ -111,6 +112,10 @@ def _stages(plan: Plan, given: Arrays) -> tuple[Any, Population | None]:
     elif "W_rec" in given:
         feedback = InstantFeedback(given["W_rec"])
     return synapses, Population(plan.neuron, given["coefficients"], feedback)
+
+
+def _sample_floats(signal: Host) -> int:
+    return signal.shape[1] * round_up(signal.shape[2], TILE)
 
 
 def load(module: str) -> Any:

@@ -3,8 +3,11 @@
 Both kinds add their terms in the same order, so the choice between them changes no bit.
 """
 
+from typing import Any
+
 from numba import types
 from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.extending import overload
 
 from .compiling import kernel, reads, writes
 from .memory import Floats, Host, Ints
@@ -21,7 +24,7 @@ from .simd import (
     transpose_square,
 )
 
-_PANEL = 2 * LANES
+PANEL = 2 * LANES
 _DEPTH = 256  # a panel this deep stays in the first-level cache
 _HEIGHT = 128
 
@@ -82,31 +85,53 @@ def add_event_rows(
             store(out, (row, first), total)
 
 
+def _entry(x, row, column):  # type: ignore[no-untyped-def]
+    """Of a matrix, or of `(values, row offsets, column offsets)`. It exists only when compiled."""
+    raise NotImplementedError
+
+
+@overload(_entry, inline="always")
+def _compile_entry(x, row, column):  # type: ignore[no-untyped-def]
+    if isinstance(x, types.Array):
+        return lambda x, row, column: item(x, (row, column))
+    return lambda x, row, column: item(x[0], (item(x[1], (row,)) + item(x[2], (column,)),))
+
+
 @kernel((reads(2), reads(2), reads(2), writes(2)))
-def add_product(x: Floats, table: Floats, base: Floats, out: Floats) -> None:
+def add_product(x: Any, table: Floats, base: Floats, out: Floats) -> None:
     """`out = base + x @ table`, four rows at a time. `x` may have any strides."""
     last = out.shape[0] - 1
     for top in range(0, out.shape[0], _HEIGHT):
-        for shallow in range(0, x.shape[1], _DEPTH):
+        for shallow in range(0, len(table), _DEPTH):
             so_far = out if shallow else base
-            for first in range(0, out.shape[1], _PANEL):
+            for first in range(0, out.shape[1], PANEL):
                 for a in range(top, min(top + _HEIGHT, last + 1), 4):
                     # At the end, the last row is simply computed more than once.
                     b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
-                    sum_a = load_clipped(so_far, (a, first), _PANEL)
-                    sum_b = load_clipped(so_far, (b, first), _PANEL)
-                    sum_c = load_clipped(so_far, (c, first), _PANEL)
-                    sum_d = load_clipped(so_far, (d, first), _PANEL)
-                    for k in range(shallow, min(shallow + _DEPTH, x.shape[1])):
-                        weights = load(table, (k, first), _PANEL)
-                        sum_a = multiply_add(item(x, (a, k)), weights, sum_a)
-                        sum_b = multiply_add(item(x, (b, k)), weights, sum_b)
-                        sum_c = multiply_add(item(x, (c, k)), weights, sum_c)
-                        sum_d = multiply_add(item(x, (d, k)), weights, sum_d)
+                    sum_a = load_clipped(so_far, (a, first), PANEL)
+                    sum_b = load_clipped(so_far, (b, first), PANEL)
+                    sum_c = load_clipped(so_far, (c, first), PANEL)
+                    sum_d = load_clipped(so_far, (d, first), PANEL)
+                    for k in range(shallow, min(shallow + _DEPTH, len(table))):
+                        weights = load(table, (k, first), PANEL)
+                        sum_a = multiply_add(_entry(x, a, k), weights, sum_a)
+                        sum_b = multiply_add(_entry(x, b, k), weights, sum_b)
+                        sum_c = multiply_add(_entry(x, c, k), weights, sum_c)
+                        sum_d = multiply_add(_entry(x, d, k), weights, sum_d)
                     store(out, (a, first), sum_a)
                     store(out, (b, first), sum_b)
                     store(out, (c, first), sum_c)
                     store(out, (d, first), sum_d)
+
+
+@kernel((reads(2), writes(2)))
+def add_rows(table: Floats, total: Floats) -> None:
+    """`total[0] += table.sum(axis=0)`."""
+    for first in range(0, total.shape[1], TILE):
+        running = load_clipped(total, (0, first), TILE)
+        for row in range(len(table)):
+            running = multiply_add(types.float32(1), load(table, (row, first), TILE), running)
+        store(total, (0, first), running)
 
 
 @kernel(*((reads(3, dtype), writes(3)) for dtype in _SPIKE_TYPES))

@@ -84,7 +84,23 @@ def emit_store(builder: Builder, pointer: ir.Value, value: ir.Value, room: ir.Va
     ):
         with all_:
             builder.store(value, pointer, align=1)
-        with part:
+        with part:  # a masked store is slow on some processors, so only one register gets it
+            for first in range(0, width, LANES):
+                piece = _shuffle(
+                    builder, value, value, list(range(first, min(first + LANES, width)))
+                )
+                place = builder.gep(builder.bitcast(pointer, FLOAT.as_pointer()), [INT64(first)])
+                _emit_store_register(builder, place, piece, builder.sub(room, INT64(first)))
+
+
+def _emit_store_register(
+    builder: Builder, pointer: ir.Value, value: ir.Value, room: ir.Value
+) -> None:
+    width, pointer = value.type.count, builder.bitcast(pointer, value.type.as_pointer())
+    with builder.if_else(builder.icmp_signed(">=", room, INT64(width))) as (whole, less):
+        with whole:
+            builder.store(value, pointer, align=1)
+        with less, builder.if_then(builder.icmp_signed(">", room, INT64(0))):
             name, mask = f"masked.store.v{width}f32.p0", _first(builder, room, width)
             call_llvm(builder, name, ir.VoidType(), value, pointer, INT32(1), mask)
 

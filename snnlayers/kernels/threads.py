@@ -12,11 +12,14 @@ from typing import TypeVar
 
 from numba import config
 
+from .memory import round_up
+
 Result = TypeVar("Result")
 
 N_THREADS: int = config.NUMBA_NUM_THREADS
 GROUP = 8
-"""The samples that go through all stages together, while their data is in cache."""
+"""The fewest samples that go through all stages together, while their data is in cache."""
+_GROUP_FLOATS = 200_000  # smaller samples go in larger groups, or Python would take the time
 
 
 @cache
@@ -28,12 +31,17 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
-def share_batch(batch: int, work: Callable[[list[slice]], Result]) -> list[Result]:
+def share_batch(
+    batch: int, sample_floats: int, work: Callable[[list[slice]], Result]
+) -> list[Result]:
     """Call `work` on each thread with its groups of samples.
 
     The shares are fixed, so sums over them come out the same to the bit on every run.
     """
-    size = min(GROUP, -(-batch // N_THREADS))
+    size = GROUP * max(1, _GROUP_FLOATS // (GROUP * sample_floats))
+    n_rounds = -(-batch // (size * N_THREADS))
+    size = -(-batch // (n_rounds * N_THREADS))  # so that all threads have the same to do
+    size = size if size < GROUP else round_up(size, GROUP)
     groups = [slice(start, min(start + size, batch)) for start in range(0, batch, size)]
     own, *others = (groups[thread::N_THREADS] for thread in range(min(N_THREADS, len(groups))))
     futures = [_pool().submit(work, share) for share in others]

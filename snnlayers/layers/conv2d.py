@@ -2,12 +2,12 @@ import math
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from thinc.api import Model, registry
 
-from .. import checks
+from .. import checks, kernels
 from ..bridge import temporal
 from ..bridge.quantities import Quantity
 from ..bridge.sequences import unpack
@@ -62,17 +62,15 @@ class ConvProgram(WeightedProgram):
     def apply(
         self, params: Params, state: State, x: Array, lengths: Lengths, key: Array | None
     ) -> tuple[Array, State]:
-        frames = x.reshape(math.prod(x.shape[:2]), *x.shape[2:]).astype(params["W"].dtype)
+        frames = x.reshape(math.prod(x.shape[:2]), *x.shape[2:])
         y = self.convolve(frames, params["W"]) + params["b"][None, :, None, None]
-        if 0 in y.shape[2:]:
-            raise ValueError(f"Conv2d: frames of {x.shape[3:]} are smaller than the kernel")
         return y.reshape(*x.shape[:2], *y.shape[1:]), state
 
     def convolve(self, frames: Array, weight: Array) -> Array:
-        padding = [(size, size) for size in self.padding]
-        return jax.lax.conv_general_dilated(
-            frames, weight, self.stride, padding, None, self.dilation, precision="highest"
-        )
+        padded = jnp.pad(frames, [(0, 0), (0, 0), *((size, size) for size in self.padding)])
+        if ((np.array(weight.shape[2:]) - 1) * self.dilation >= padded.shape[2:]).any():
+            raise ValueError(f"Conv2d: frames of {frames.shape[2:]} are smaller than the kernel")
+        return kernels.convolve(self.stride, self.dilation, padded, weight)
 
 
 def init(model: Model, X: Any = None, Y: Any = None) -> None:

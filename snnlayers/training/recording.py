@@ -14,6 +14,7 @@ from ..bridge.keeping import Keeper, Visit
 from ..bridge.sequences import Batch
 from ..bridge.values import get_dt, get_value
 from ..core import circuit
+from ..kernels import use_backend
 from ..layers.conv2d import ConvProgram
 from ..layers.neuron_parts import CircuitProgram
 from ..timing.display import escape
@@ -158,7 +159,8 @@ def _fan_out(visit: Visit, name: str) -> Host:
     if not isinstance(program, ConvProgram):
         return exists.sum(axis=0)
     reached = jax.grad(lambda frame: program.convolve(frame, exists.astype(np.float32)).sum())
-    return np.asarray(reached(np.zeros((1, *visit.batch.data.shape[2:]), np.float32))).ravel()
+    with use_backend("core"):
+        return np.asarray(reached(np.zeros((1, *visit.batch.data.shape[2:]), np.float32))).ravel()
 
 
 def _dropped(visit: Visit) -> int:

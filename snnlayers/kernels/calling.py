@@ -1,0 +1,26 @@
+"""Calling a pass on host arrays from inside a JAX program."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.experimental.buffer_callback import buffer_callback
+
+from ..core.types import Params
+from .memory import Host
+
+Arrays = dict[str, Host]
+
+
+def call_host(
+    host_pass: Callable[[Arrays, Arrays], None], given: Params, shapes: dict[str, Any]
+) -> Params:
+    """`host_pass(given, out)` fills float32 arrays of `shapes`, in XLA's own buffers."""
+
+    def callback(_: Any, out: dict[str, Any], given: dict[str, Any]) -> None:
+        host_pass(*({k: np.asarray(v) for k, v in buffers.items()} for buffers in (given, out)))
+
+    results = {name: jax.ShapeDtypeStruct(shape, jnp.float32) for name, shape in shapes.items()}
+    return buffer_callback(callback, results)(given)
