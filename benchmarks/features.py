@@ -9,6 +9,7 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 import numpy as np
+from environments import run_script
 from thinc.api import Adam, chain, fix_random_seed
 from workloads import SIZES, Workload, median_ms
 
@@ -152,6 +153,9 @@ def main(words):
             print(
                 f"| {name} | {times['auto']:.3g} | {times['core']:.3g} | {ratio:.1f}x |", flush=True
             )
+    if not words:
+        for name, ms in run_script("torch", "peer_features.py").items():
+            print(f"{name}: {ms:.3g} ms")
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ import re
 import statistics
 import sys
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -53,7 +53,20 @@ EXTREMES = {
     for kind, options in KINDS.items()
     for size, sizes in SIZES.items()
 }
-WORKLOADS = MAIN | EXTREMES
+GROWTH = {
+    "base": {},
+    "steps": {"n_steps": 2000},
+    "batch": {"batch": 320},
+    "width": {"widths": (200, 2000, 10)},
+}
+SCALED = {
+    f"{kind}, {name}": replace(
+        Workload((200, 200, 10), 0.05, batch=32, n_steps=200, **options), **more
+    )
+    for kind, options in KINDS.items()
+    for name, more in GROWTH.items()
+}
+WORKLOADS = MAIN | EXTREMES | SCALED
 LEARN_RATE = 1e-5  # small, so that firing rates stay near their start while steps are timed
 TAU = 10.0
 

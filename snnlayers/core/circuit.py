@@ -199,7 +199,12 @@ def simulate_with_echo(
 
 def project(x: Array, weight: Weights) -> Array:
     """`x @ weight.T`, in full precision on every device."""
-    return jnp.matmul(x.astype(weight.dtype), weight.T, precision="highest")
+    x = x.astype(weight.dtype)
+    if x.ndim > 1 and x.size == x.shape[-1]:  # for one row, XLA would first transpose the weights
+        return jnp.matmul(weight, x.ravel(), precision="highest").reshape(
+            *x.shape[:-1], len(weight)
+        )
+    return jnp.matmul(x, weight.T, precision="highest")
 
 
 def _empty_feedback(circuit: Circuit, params: Params, batch: int, dtype: Any) -> State:

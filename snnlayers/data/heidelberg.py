@@ -1,16 +1,20 @@
 """Files in the layout of the Spiking Heidelberg Digits (SHD)."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import h5py
 import numpy as np
 from numpy.typing import NDArray
 
 from .. import checks
 from .binning import add_sample, check_in_time, check_times, count_bins, empty_counts, whole_numbers
+
+if TYPE_CHECKING:
+    import h5py
 
 _BLOCK = 256  # samples
 
@@ -26,7 +30,7 @@ class SpikeDataset:
     class_names: list[str] | None
     bin_width: float
 
-    def with_channels(self, n_channels: int) -> "SpikeDataset":
+    def with_channels(self, n_channels: int) -> SpikeDataset:
         """The same data, with silent channels added to make up `n_channels`."""
         extra = checks.count("n_channels", n_channels, self.spikes.shape[2]) - self.spikes.shape[2]
         return (
@@ -113,6 +117,8 @@ def load_heidelberg(path: str | PathLike[str], **options: Any) -> SpikeDataset:
 
 
 def _open(path: Path) -> h5py.File:
+    import h5py  # slow to load, and most programs never need it
+
     if not path.is_file():
         raise FileNotFoundError(f"{path} is not a file")
     try:
@@ -124,7 +130,7 @@ def _open(path: Path) -> h5py.File:
 def _survey(file: h5py.File) -> tuple[int, Any, int]:
     """The number of samples, the last time as the file holds it, and the highest channel."""
     for name in ("spikes/times", "spikes/units"):
-        if not isinstance(file.get(name), h5py.Dataset) or not file[name].shape:
+        if not getattr(file.get(name), "shape", None):
             raise ValueError(f"{file.filename} has no {name}, so it is not laid out like SHD")
     n_samples, last, highest = max(len(file["spikes/times"]), len(file["spikes/units"])), 0.0, 0
     for first in range(0, n_samples, _BLOCK):
