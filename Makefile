@@ -3,7 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 
-.PHONY: demo test lint setup
+.PHONY: demo test lint setup installs
 
 demo: $(READY)
 	$(BIN)/snnlayers demo
@@ -15,6 +15,10 @@ lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+installs:
+	PYTHON=$(PYTHON) .ci/installs
 
 setup: $(READY)
 

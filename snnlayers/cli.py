@@ -25,7 +25,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         args.run(args)
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         return 0
-    except (ValueError, OSError, FloatingPointError, MemoryError) as error:
+    except (ValueError, TypeError, OSError, FloatingPointError, MemoryError) as error:
         print(f"snnlayers: error: {escape(str(error))}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:

@@ -1,19 +1,25 @@
 """The notebooks and the manual's examples run."""
 
 import re
+import runpy
+import shlex
+import shutil
 from pathlib import Path
 
 import nbformat
 import plain
 import pytest
 from nbclient import NotebookClient
+from thinc.api import Config, registry
+
+from snnlayers.cli import main
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
-def code_of(page):
-    return "\n".join(re.findall(r"^```python\n(.*?)^```", page.read_text(), re.S | re.M))
+def code_of(page, language="python"):
+    return "\n".join(re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.S | re.M))
 
 
 @pytest.fixture
@@ -74,3 +80,31 @@ def test_the_digits_notebook_learns_streams_and_exports(run_notebook, material):
     printed = run_notebook("05_spoken_digits.ipynb")
     assert float(re.search(r"Test accuracy on spoken digits: ([\d.]+)%", printed)[1]) >= 95
     assert "The stream agrees: True" in printed and "NIR agrees: True" in printed
+
+
+def test_the_manuals_commands_and_configs_run(material, tmp_path, monkeypatch):
+    """The `make` commands are how these tests are run in the first place."""
+    monkeypatch.chdir(tmp_path)
+    commands = [line for page in PAGES for line in code_of(page, "sh").splitlines()]
+    commands = [
+        shlex.split(line, comments=True) for line in commands if not line.startswith("make ")
+    ]
+    for program, *arguments in commands:
+        for name in (word for word in arguments if word.endswith(".h5")):
+            shutil.copyfile(material / "data/spoken_digits_test.h5", name)
+        assert program == "snnlayers" and main(arguments) == 0
+    configs = [Config().from_str(text) for page in PAGES if (text := code_of(page, "ini"))]
+    assert commands and [registry.resolve(c)["model"].name for c in configs] == ["SpikingLayer"]
+
+
+def test_the_reference_is_up_to_date():
+    script = runpy.run_path(str(ROOT / "docs/make_reference.py"))
+    assert (ROOT / "docs/api.md").read_text() == script["reference"](), "run docs/make_reference.py"
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.name)
+def test_a_notebook_is_stored_with_its_outputs_and_no_local_path(path):
+    cells = [cell for cell in nbformat.read(path, as_version=4).cells if cell.cell_type == "code"]
+    assert all(cell.execution_count for cell in cells) and any(cell.outputs for cell in cells)
+    texts = [output.get("text", "") for cell in cells for output in cell.outputs]
+    assert not re.search(r"(^|[\s'\"])/\w+/|Warning", "".join(texts))

@@ -11,6 +11,7 @@ from snnlayers import (
     SpikingLayer,
     SuperSpike,
     benchmark,
+    fit,
     get_value,
     reduce_time,
     set_value,
@@ -76,3 +77,20 @@ def test_a_mistake_is_named_with_its_value_and_what_is_allowed(mistake, message)
 def test_input_must_be_real_numbers(kind):
     with pytest.raises(TypeError, match="must hold bools, integers or floats"):
         LIF().predict(np.ones((1, 2, 3)).astype(kind))
+
+
+@pytest.mark.parametrize(
+    ("request_", "message"),
+    [
+        (lambda: SpikingLayer(max_delay=25e6), "25,000,000 steps of dt=1"),
+        (lambda: SpikingLayer(recurrent_delay=(1, 25), dt=1e-6), "25,000,000 steps"),
+        (lambda: SpikingLayer(9, 9000, max_delay=4e6).initialize(), "4,000,000 steps would take"),
+        (lambda: SpikingLayer(10**9, 700).initialize(), "would take"),
+        (lambda: SpikingLayer(n_steps=10**9).initialize(X=np.ones((64, 3))), "would take"),
+        (lambda: Repeat(10**9).predict(np.ones((64, 700))), "would take"),
+        (lambda: fit(Readout(), (np.ones((2, 3, 4)), [0, 10**12])), "labels up to"),
+    ],
+)
+def test_what_cannot_fit_is_refused_with_its_size(request_, message):
+    with pytest.raises(ValueError, match=message):
+        request_()

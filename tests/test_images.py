@@ -29,7 +29,9 @@ def test_a_convolution_and_its_gradients_match_scipy(backend):
 def test_pooling(pool, reduce):
     x = plain.noise(2, 3, 2, 5, 6)
     expected = reduce(x[:, :, :, :4].reshape(2, 3, 2, 2, 2, 3, 2), axis=(4, 6))
-    np.testing.assert_allclose(pool(2).predict(x), expected, atol=1e-6)
+    y, backprop = pool(2).begin_update(x)
+    np.testing.assert_allclose(y, expected, atol=1e-6)
+    assert (backprop(y) * x).sum() == pytest.approx((expected**2).sum(), rel=1e-5)
     np.testing.assert_allclose(
         pool(3, stride=1, padding=1).predict(x)[..., 2, 2],
         reduce(x[..., 1:4, 1:4], axis=(3, 4)),

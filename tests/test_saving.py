@@ -1,10 +1,25 @@
 import json
+from pathlib import Path
 
 import jax.numpy as jnp
 import numpy as np
 import plain
 import pytest
-from thinc.api import LayerNorm, Linear, Maxout, Relu, Softmax, add, chain, concatenate, residual
+from thinc.api import (
+    SGD,
+    LayerNorm,
+    Linear,
+    Maxout,
+    Model,
+    Relu,
+    Shim,
+    Softmax,
+    add,
+    chain,
+    concatenate,
+    registry,
+    residual,
+)
 
 from snnlayers import (
     LI,
@@ -95,3 +110,42 @@ def test_damage_is_noticed(tmp_path):
     (tmp_path / "config.json").write_text('{"snnlayers_format": 99}')
     with pytest.raises(ValueError, match="has format 99"):
         load(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (
+            {"layers": [{"factory": "os.system", "arguments": {}, "layers": []}]},
+            "no installed package",
+        ),
+        (
+            {"layers": [{"factory": "wrapping.v1", "arguments": {}, "layers": [], "label": None}]},
+            "could run code",
+        ),
+        ({"layers": 3}, "config is damaged"),
+        ({"weights_sha256": None}, "config is damaged"),
+    ],
+)
+def test_an_edited_config_runs_no_code(tmp_path, change, message):
+    registry.layers("wrapping.v1", func=lambda: Model("wrapping", None, shims=[Shim(None)]))
+    save(Linear(2, 3).initialize(), tmp_path)
+    config = json.loads((tmp_path / "config.json").read_text())
+    (tmp_path / "config.json").write_text(json.dumps(config | change))
+    with pytest.raises(ValueError, match=message):
+        load(tmp_path)
+
+
+def test_a_loaded_layer_trains_only_what_the_saved_one_did():
+    x = plain.spikes(8, 20, 4)
+    saved = SpikingLayer(3, neuron=LIF(tau_syn=2, gradient="spike_time"), dt=0.5).initialize(X=x)
+    other = SpikingLayer(3, max_delay=4, neuron=LIF(learn="tau_mem")).from_bytes(saved.to_bytes())
+    fit(other, (x, saved.predict(x)), loss="mse", epochs=1, optimizer=SGD(0.0), progress=False)
+    np.testing.assert_array_equal(other.predict(x), saved.predict(x))
+
+
+def test_the_first_format_still_opens_whole():
+    folder = Path(__file__).parent / "fixtures/format1"
+    model, then = load(folder), np.load(folder / "results.npz")
+    np.testing.assert_allclose(model.predict(then["x"]), then["y"], atol=1e-4)
+    assert model.attrs["inputs"] == {"bin_width": 2} and model.layers[1].attrs["program"].dt == 0.5

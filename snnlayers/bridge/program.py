@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 from jax import Array
 
+from ..core.limits import check_fits
 from ..core.regularizing import penalize_rates
 from ..core.types import Lengths, Params, State
 from .quantities import Quantity
@@ -68,6 +69,7 @@ class Program:
         """`apply`, from stored values and, without a `state`, from rest."""
         params = self.effective(stored)
         y, state = self.apply(params, state or self.init_state(params, x), x, lengths, key)
+        check_fits(f"an output of shape {y.shape}", 2 * math.prod(y.shape))
         if "rate_penalty" in params:
             y = penalize_rates(y, lengths, *params["rate_penalty"])
         return y, state

@@ -2,11 +2,12 @@
 
 from .adaptive import AdaptiveCurrent, AdaptiveThreshold, QuadraticRecovery, UserDynamics
 from .checkpointing import scan
-from .circuit import Circuit, init_state, simulate
+from .circuit import Circuit, init_state
 from .glm import bernoulli_log_likelihood, coupled_logits
 from .lines import DelayLine
 from .neurons import Dynamics, LeakyIntegrateAndFire, LeakyIntegrator, TimedIntegrateAndFire
 from .reductions import reduce_steps
+from .simulation import simulate
 from .spike_times import crossing_lateness, move
 from .surrogates import Arctan, Sigmoid, SuperSpike, Triangle, spike
 

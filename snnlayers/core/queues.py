@@ -15,6 +15,8 @@ from .delays import is_live, whole_steps
 from .spike_times import tangent_of
 from .types import Frame, State, Weights
 
+_MOST_PLACES = 256  # each is compiled apart
+
 
 class Place(NamedTuple):
     """Each is (batch, receivers or 1, senders)."""
@@ -27,11 +29,14 @@ class Place(NamedTuple):
 def init(max_steps: int, capacity: int | None, shape: tuple[int, int, int], dtype: Any) -> State:
     """A `capacity` of None stands for "newest". `shape` is (batch, receivers, senders)."""
     batch, n_outputs, n_inputs = shape
+    n_places = min(capacity or 1, max_steps + 1)
+    if n_places > _MOST_PLACES:
+        raise ValueError(f'queue must be at most {_MOST_PLACES}, or "lossless"; got {capacity}')
     zeros = jnp.zeros(shape if capacity else (batch, 1, n_inputs), dtype)
     counter = jnp.int16 if max_steps < 2**15 - 2 else jnp.int32
     empty = Place(jnp.full(zeros.shape, max_steps + 1, counter), zeros, zeros)
     return {
-        "places": (empty,) * min(capacity or 1, max_steps + 1),
+        "places": (empty,) * n_places,
         "lateness": jnp.zeros((batch, n_inputs), dtype),
         "postponed": jnp.zeros((batch, n_outputs), dtype),
         "dropped": jnp.zeros((batch, n_outputs), jnp.int32),

@@ -21,6 +21,10 @@ _READ_AT_ONCE = 1 << 16  # floats, which stay in the second-level cache
 def init(max_steps: int, shape: tuple[int, int, int], dtype: Any) -> State:
     """`shape` is (batch, receivers, senders)."""
     batch, n_outputs, n_inputs = shape
+    if (size := max(n_inputs, n_outputs) * 2 * (max_steps + 2) * batch) >= 2**31:
+        raise ValueError(
+            f"delays of {max_steps:,} steps need a ring of {size:,} values, and the limit is 2^31"
+        )
     state = {"sent": jnp.zeros(n_inputs * 2 * (max_steps + 1) * batch, dtype)}
     if max_steps >= 2 * _AHEAD and batch == 1:
         state["ahead"] = jnp.zeros((_AHEAD, batch, n_outputs), dtype)

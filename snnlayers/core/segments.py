@@ -7,8 +7,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from .checkpointing import in_segments
-from .circuit import Circuit, Simulate, next_echo, recall_past, split_params
+from .circuit import Circuit, Simulate, split_params
 from .delays import SLOPE_RADIUS
+from .history import next_echo, recall_past
 from .masking import lengths_of
 from .types import Lengths, Params, Signal, State
 

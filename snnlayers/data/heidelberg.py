@@ -153,9 +153,9 @@ def _read_events(file: h5py.File, rows: Any) -> list[tuple[NDArray[Any], NDArray
 def _per_sample(file: h5py.File, name: str, n_samples: int) -> NDArray[Any] | None:
     if name not in file:
         return None
-    if file[name].shape != (n_samples,):
+    if (shape := getattr(file[name], "shape", None)) != (n_samples,):
         raise ValueError(
             f"{file.filename}: {name} must have one entry for each of {n_samples} samples; "
-            f"got shape {file[name].shape}"
+            f"got shape {shape}"
         )
     return file[name][:]

@@ -13,6 +13,7 @@ from ..context import setting
 from ..core import convolution
 from ..core.circuit import Simulate, has_synapse_delays, split_params, split_state
 from ..core.convolution import Pair
+from ..core.limits import check_circuit
 from ..core.segments import simulate_in_segments
 from ..core.spreading import Spread
 from ..core.types import Lengths, Params, Signal, State
@@ -54,6 +55,7 @@ def simulate(
     checkpoint: bool = False,
 ) -> tuple[Signal, State]:
     """`core.simulate`, on the kernels where they can run it and are worth their call."""
+    check_circuit(circuit, params, state, x)
     if _TRACES.get() and circuit.neuron is not None:
         return _with_traces(circuit, params, state, x, lengths)
     spread = _SPREAD.get()

@@ -18,7 +18,8 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from .compiling import compile_cached
-from .simd import FLOAT, INT64, LANES, Builder, Typed, call_llvm, emit_load, emit_store
+from .emitting import FLOAT, INT64, LANES, Builder, call_llvm, emit_load, emit_store
+from .simd import Typed
 
 _FLOATS, _TRUTHS = ir.VectorType(FLOAT, LANES), ir.VectorType(ir.IntType(1), LANES)
 _POINTER = types.CPointer(types.float32)

@@ -10,14 +10,8 @@ from jax import Array
 from jax.custom_derivatives import SymbolicZero
 
 from ..core import delays
-from ..core.circuit import (
-    Circuit,
-    has_echo,
-    has_synapse_delays,
-    next_echo,
-    recall_past,
-    simulate_with_echo,
-)
+from ..core.circuit import Circuit, has_synapse_delays
+from ..core.history import has_echo, next_echo, recall_past, simulate_with_echo
 from ..core.masking import lengths_of
 from ..core.reductions import reduce_steps
 from ..core.types import Lengths, Params, Signal, State

@@ -7,8 +7,9 @@ by side. A synapse is then a multiply-add at an offset, whatever the length of i
 from numba import types
 
 from .compiling import kernel, reads, writes
+from .emitting import LANES
 from .memory import Floats, Ints
-from .simd import LANES, TILE, item, load, multiply_add, store, sum_lanes, zeros
+from .simd import TILE, item, load, multiply_add, store, sum_lanes, zeros
 
 _OFFSETS = reads(2, types.int32)
 _TARGETS = 32  # the trains of this many targets stay in the second-level cache

@@ -10,9 +10,9 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import overload
 
 from .compiling import kernel, reads, writes
+from .emitting import LANES
 from .memory import Floats, Host, Ints
 from .simd import (
-    LANES,
     SQUARE,
     TILE,
     item,

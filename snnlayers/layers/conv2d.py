@@ -14,6 +14,7 @@ from ..bridge.sequences import unpack
 from ..bridge.storage import storable
 from ..bridge.values import set_value
 from ..core.types import Lengths, Params, State
+from .synapse_parts import check_size
 from .weighted import WeightedProgram
 
 _DRIVE, _ASSUMED_ACTIVITY, _MOST_SAMPLES = 0.5, 0.05, 8
@@ -67,6 +68,10 @@ class ConvProgram(WeightedProgram):
         return y.reshape(*x.shape[:2], *y.shape[1:]), state
 
     def convolve(self, frames: Array, weight: Array) -> Array:
+        if weight.ndim != 4 or weight.shape[1] != frames.shape[1]:
+            raise ValueError(
+                f"W must have {frames.shape[1]} input channels; got shape {weight.shape}"
+            )
         padded = jnp.pad(frames, [(0, 0), (0, 0), *((size, size) for size in self.padding)])
         if ((np.array(weight.shape[2:]) - 1) * self.dilation >= padded.shape[2:]).any():
             raise ValueError(f"Conv2d: frames of {frames.shape[2:]} are smaller than the kernel")
@@ -80,6 +85,7 @@ def init(model: Model, X: Any = None, Y: Any = None) -> None:
         model.set_dim("nI", batch.data.shape[2])
     if not model.has_dim("nI"):
         raise ValueError("Conv2d needs nI, or a sample X to infer it from")
+    check_size(model)
     weight = np.random.standard_normal([model.get_dim(dim) for dim in ("nO", "nI", "nH", "nW")])
     if weight[0].size > 1:  # spikes are never negative, so a filter's mean would swamp its pattern
         weight -= 0.8 * weight.mean(axis=(1, 2, 3), keepdims=True)

@@ -14,6 +14,7 @@ from .. import checks
 from ..bridge.program import Program
 from ..bridge.storage import storable
 from ..bridge.temporal import temporal_layer
+from ..core.spike_times import tangent_of
 from ..core.types import Lengths, Params, State
 
 
@@ -67,11 +68,17 @@ class PoolProgram(Program):
         x = jnp.pad(
             x.astype(jnp.float32), margins, constant_values=-jnp.inf if self.how == "Max" else 0
         )
+        whole = x
         for axis, size, stride in zip((3, 4), self.size, self.stride, strict=True):
             if (last := x.shape[axis] - size) < 0:
                 raise ValueError(f"{self.how}Pool2d: the frames are smaller than {self.size}")
             parts = [jax.lax.slice_in_dim(x, k, k + last + 1, stride, axis) for k in range(size)]
             x = reduce(jnp.maximum if self.how == "Max" else jnp.add, parts)
+        if self.how != "Max" and self.size == self.stride:  # the same gradient, as one broadcast
+            (rows, columns), (height, width) = x.shape[3:], self.size
+            tiles = whole[..., : rows * height, : columns * width]
+            tiles = tiles.reshape(*x.shape[:3], rows, height, columns, width)
+            x = jax.lax.stop_gradient(x) + tangent_of(tiles.sum(axis=(4, 6)))
         return x / math.prod(self.size) if self.how == "Avg" else x, state
 
 

@@ -85,5 +85,5 @@ class ReadoutProgram(SynapseProgram):
 def init(model: Model, X: Any = None, Y: Any = None) -> None:
     sample = read_sample(model, X)
     infer_outputs(model, Y)
-    init_settings(model)
     init_synapses(model, sample, _DRIVE)
+    init_settings(model)

@@ -14,8 +14,9 @@ from ..bridge.quantities import Delay, Quantity
 from ..bridge.storage import storable
 from ..bridge.temporal import read_input, temporal_layer
 from ..bridge.values import set_value
-from ..core.circuit import latest_steps
+from ..core.history import latest_steps
 from ..core.types import Lengths, Params, State
+from .synapse_parts import check_size
 
 
 @registry.layers("snnlayers.SpikeGLM.v1")
@@ -36,6 +37,9 @@ def SpikeGLM(
             "delay" has one weight `W` and one learned `delay` for each pair of cells.
     """
     n_lags = round(checks.positive("max_delay", max_delay) / checks.positive("dt", dt))
+    checks.fits_in_memory(
+        f"a basis for {n_lags:,} lags", 16 * n_lags**2, "max_delay and dt are in ms"
+    )
     if np.ndim(basis) == 2:
         columns = as_numbers(basis, "basis")
     elif isinstance(basis, str):
@@ -125,5 +129,6 @@ def init(model: Model, X: Any = None, Y: Any = None) -> None:
         for dim, size in zip(("nL", "nK"), model.attrs["basis"].shape, strict=True):
             model.set_dim(dim, size)
         set_value(model, "basis", model.attrs["basis"])
+    check_size(model)
     set_value(model, "W", 0)
     set_value(model, "b", np.log(rates / (1 - rates)))

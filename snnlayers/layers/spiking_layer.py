@@ -11,7 +11,7 @@ from .calibration import calibrate
 from .lif import LIF
 from .neuron_parts import NeuronProgram, init_settings
 from .spiking_program import SpikingProgram
-from .synapse_parts import init_synapses, read_sample
+from .synapse_parts import check_size, init_synapses, read_sample
 
 _DEFAULT_WIDTH = 128
 _SPIKES_PER_MS = 0.06
@@ -119,6 +119,7 @@ def _checked_neuron(neuron: Any) -> Model:
 def init(model: Model, X: Any = None, Y: Any = None) -> None:
     program: SpikingProgram = model.attrs["program"]
     sample = read_sample(model, X, assumed_rank=3 if program.n_steps is None else 2)
+    check_size(model)
     init_settings(model)
     fires, has_threshold = program.fires, "threshold" in program.quantities
     drive = 0.5 * float(get_value(model, "threshold").mean()) if has_threshold else 0.5

@@ -11,6 +11,7 @@ from .. import core, kernels
 from ..bridge.quantities import Delay, Mask, Quantity, Statistic
 from ..bridge.storage import storable
 from ..core.circuit import project, split_params, split_state
+from ..core.limits import check_delay
 from ..core.normalization import fold_normalization, normalize_batch
 from ..core.types import Lengths, Params, State
 from .neuron_parts import NEEDS_TAU_SYN, NeuronKind
@@ -37,6 +38,7 @@ class SpikingProgram(SynapseProgram):
             raise ValueError(
                 f"recurrent_delay must be at least dt={self.dt:g} ms; got {self.delay_rec_range}"
             )
+        check_delay("recurrent_delay", self.circuit.max_delay_rec, self.dt)
         if self.is_timed and "tau_syn" not in self.neuron.settings:
             raise ValueError(NEEDS_TAU_SYN)
         if self.is_timed and self.normalize:

@@ -13,6 +13,7 @@ from ..bridge.quantities import Bias, Delay, Mask, Quantity
 from ..bridge.sequences import Batch, unpack
 from ..bridge.temporal import read_input
 from ..bridge.values import set_value
+from ..core.limits import check_delay
 from ..core.lines import Queue, check_queue
 from .neuron_parts import CircuitProgram
 from .weighted import WeightedProgram
@@ -34,6 +35,7 @@ class SynapseProgram(CircuitProgram, WeightedProgram):
     def __post_init__(self) -> None:
         super().__post_init__()
         object.__setattr__(self, "max_delay", checks.non_negative("max_delay", self.max_delay))
+        check_delay("max_delay", self.max_delay, self.dt)
         checks.one_of("per", self.per, ("synapse", "axon"))
         object.__setattr__(self, "queue", check_queue(self.queue))
 
@@ -97,11 +99,19 @@ def infer_outputs(model: Model, Y: Any) -> None:
     model.set_dim("nO", int(targets.max()) + 1 if targets.ndim == 1 else targets.shape[-1])
 
 
+def check_size(model: Model) -> None:
+    """Refuse a layer that could not be drawn and trained: a value needs room for about eight."""
+    kinds = model.attrs["program"].quantities.values()
+    count = sum(math.prod(model.get_dim(dim) for dim in kind.dims) for kind in kinds)
+    checks.fits_in_memory(f"{model.name} with {count:,} values", 32 * count)
+
+
 def init_synapses(model: Model, sample: Batch, drive: float) -> Host:
     """Draw delays, and weights that turn `sample` into currents with an RMS of `drive`.
 
     Returns those currents, delays aside, with a row for each step.
     """
+    check_size(model)
     rows = sample.valid_rows(sample.data).astype(np.float32)
     rows = rows[rows.any(axis=1)][:: max(1, len(rows) // 4096)] if len(rows) > 8192 else rows
     shape = model.get_dim("nO"), model.get_dim("nI")

@@ -29,6 +29,9 @@ def train_classifier(
     if data.labels is None:
         raise ValueError("the training file has no labels")
     n_samples, n_steps, n_channels = data.spikes.shape
+    checks.fits_in_memory(
+        f"labels up to {data.labels.max(initial=1):,}", 4e3 * data.labels.max(initial=1)
+    )
     names = list(data.class_names or [])
     names += map(str, range(len(names), data.labels.max(initial=1) + 1))
     layers = [SpikingLayer(width, max_delay=max_delay, dropout=0.1) for width in hidden]

@@ -34,6 +34,8 @@ def build(description: list[Node]) -> Model:
 
 
 def _call(node: Node, children: list[Model]) -> Model:
+    if not registry.has("layers", node["factory"]):
+        raise ValueError(f"no installed package has the layer {node['factory']!r}")
     factory = registry.get("layers", node["factory"])
     # Some combinators would merge with a child of their own kind, but never with a stand-in.
     stand_ins: list[Model] = [Model("child", child._func, dims=child._dims) for child in children]

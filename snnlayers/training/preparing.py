@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from thinc.api import Model
 
+from .. import checks
 from .batches import Examples
 from .losses import are_labels
 
@@ -16,7 +17,9 @@ def initialize_if_needed(model: Model, examples: Examples, batch_size: int) -> N
         return
     X, Y = examples.sample(batch_size)
     if are_labels(Y):  # Thinc would count only the classes that happen to be in the sample
-        Y = (Y[:, None] == np.arange(max(int(examples.targets.max()), 1) + 1)).astype(np.float32)
+        n_classes = max(int(examples.targets.max()), 1) + 1
+        checks.fits_in_memory(f"labels up to {n_classes - 1:,}", 8 * n_classes * len(Y))
+        Y = (Y[:, None] == np.arange(n_classes)).astype(np.float32)
     elif isinstance(Y, np.ndarray) and Y.ndim == 1:
         Y = Y[:, None]
     with ExitStack() as undo:

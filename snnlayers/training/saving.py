@@ -50,10 +50,15 @@ def load(path: str | PathLike[str]) -> Model:
     """Open a folder written by `save`. This calls registered layer factories and no other code."""
     folder = Path(path)
     config = _read_config(folder)
-    weights = _weights_file(folder, config).read_bytes()
-    if hashlib.sha256(weights).hexdigest() != config["weights_sha256"]:
-        raise ValueError(f"the weights in {folder} are damaged: their checksum has changed")
-    return _rebuild(config, weights)
+    try:
+        weights = _weights_file(folder, config).read_bytes()
+        if hashlib.sha256(weights).hexdigest() != config["weights_sha256"]:
+            raise ValueError("its weights are damaged, as their checksum has changed")
+        return _rebuild(config, weights)
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        reason = str(error).strip().partition("\n")[0]
+        reason = reason if isinstance(error, ValueError) else f"its config is damaged ({reason})"
+        raise ValueError(f"{folder} cannot be opened: {reason}") from error
 
 
 def check_destination(folder: Path, overwrite: bool = True) -> None:
@@ -67,7 +72,10 @@ def check_destination(folder: Path, overwrite: bool = True) -> None:
 
 
 def _rebuild(config: dict[str, Any], weights: bytes) -> Model:
-    model = architecture.build(config["layers"]).from_bytes(weights)
+    model = architecture.build(config["layers"])
+    if any(node.shims for node in model.walk()):  # a framework's own loader may unpickle
+        raise ValueError("it wraps another framework's model, and loading that could run code")
+    model.from_bytes(weights)
     model.attrs["inputs"] = config["inputs"]
     return model
 
