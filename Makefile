@@ -3,13 +3,16 @@ VENV := .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 
-.PHONY: demo test lint setup installs
+.PHONY: demo test documents lint setup installs
 
 demo: $(READY)
 	$(BIN)/snnlayers demo
 
 test: $(READY)
-	$(BIN)/pytest -n 2 --dist worksteal
+	$(BIN)/pytest -n 2 --dist worksteal --ignore tests/test_documents.py
+
+documents: $(READY)
+	$(BIN)/pytest -n 2 --dist worksteal tests/test_documents.py
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 from pathlib import Path
@@ -13,6 +14,7 @@ from thinc.api import fix_random_seed
 
 from snnlayers.kernels import use_backend
 
+gc.set_threshold(50_000)  # tracing makes many objects, and little garbage
 jax.config.update("jax_numpy_rank_promotion", "raise")
 jax.config.update("jax_num_cpu_devices", 4)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

@@ -87,7 +87,9 @@ def test_the_manuals_commands_and_configs_run(material, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     commands = [line for page in PAGES for line in code_of(page, "sh").splitlines()]
     commands = [
-        shlex.split(line, comments=True) for line in commands if not line.startswith("make ")
+        shlex.split(line, comments=True)
+        for line in commands
+        if line and not line.startswith("make ")
     ]
     for program, *arguments in commands:
         for name in (word for word in arguments if word.endswith(".h5")):

@@ -64,7 +64,10 @@ def ready():
         (lambda: ready().predict(np.ones(3)), r"must be \(batch, features\) or .*got shape \(3,\)"),
         (lambda: ready().predict([np.ones((2, 3)), np.ones((2, 4))]), "arrays of one width"),
         (lambda: ready()(np.ones((1, 2, 3)), True)[1](np.ones((1, 4))), "the output's shape"),
-        (lambda: LIF().predict(np.ones((2, 3))), r"must be \(batch, time, features\); got shape"),
+        (
+            lambda: LIF().predict(np.ones((2, 3))),
+            r"must be \(batch, time, features\) or .*got shape",
+        ),
         (lambda: LI().from_bytes(ready().to_bytes()), "the checkpoint has SpikingProgram"),
     ],
 )

@@ -37,6 +37,7 @@ def test_thincs_own_tests_of_ops_and_layers_pass(tmp_path):
 @pytest.mark.parametrize("trans2", [False, True])
 def test_large_products_run_in_xla_and_many_sizes_compile_little(trans1, trans2, monkeypatch):
     monkeypatch.setattr("snnlayers.bridge.ops._EXACT_SHAPES", 0)
+    monkeypatch.setattr("snnlayers.bridge.ops.LEAST_MULTIPLY_ADDS", 1)
     start = COUNT.compilations
     for n_rows in range(129, 145):
         x = plain.noise(n_rows, 131)

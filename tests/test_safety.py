@@ -61,7 +61,9 @@ def test_threads_get_the_results_of_one(layer):
     expected = [on_kernels(layer.copy(), X) for X in batches]
     with ThreadPoolExecutor(6) as pool:
         results = list(pool.map(lambda X: on_kernels(layer.copy(), X), batches))
-    np.testing.assert_array_equal(results, expected)
+    np.testing.assert_array_equal(
+        np.concatenate(sum(results, ()), -1), np.concatenate(sum(expected, ()), -1)
+    )
 
 
 def test_a_worker_with_one_core_and_nowhere_to_write(tmp_path):

@@ -17,7 +17,7 @@ from .placement import Placement
 from .whole import Untraceable, is_traceable, is_traceable_itself, run_whole
 
 # Below this many multiply-adds, NumPy finishes stock layers before XLA has been called.
-LEAST_WORK = 3_000_000
+LEAST_WORK = 8_000_000
 
 
 @registry.layers("snnlayers.jit.v1")

@@ -15,7 +15,7 @@ from thinc.api import NumpyOps, registry
 from .host import Host, to_host
 from .traced_ops import TracedOps
 
-LEAST_MULTIPLY_ADDS = 2_000_000
+LEAST_MULTIPLY_ADDS = 8_000_000
 LEAST_ELEMENTS = 20_000
 _EXACT_SHAPES = 64
 

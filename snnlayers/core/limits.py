@@ -31,7 +31,7 @@ def check_circuit(circuit: Circuit, params: Params, state: State, x: Signal) -> 
     """The kernels trust these shapes, and would read out of bounds if they were wrong."""
     batch, n_steps, n_inputs = x.shape
     width = len(params["W"]) if "W" in params else n_inputs
-    allowed = {
+    allowed: dict[str, list[tuple[int, ...]]] = {
         "W": [(width, n_inputs)],
         "b": [(width,)],
         "delay": [(width, n_inputs), (n_inputs,)],

@@ -9,7 +9,7 @@ import numpy as np
 from jax.experimental.buffer_callback import buffer_callback
 
 from ..core.types import Params
-from .memory import Host
+from .memory import Host, prefer_huge_pages
 
 Arrays = dict[str, Host]
 
@@ -20,7 +20,10 @@ def call_host(
     """`host_pass(given, out)` fills float32 arrays of `shapes`, in XLA's own buffers."""
 
     def callback(_: Any, out: dict[str, Any], given: dict[str, Any]) -> None:
-        host_pass(*({k: np.asarray(v) for k, v in buffers.items()} for buffers in (given, out)))
+        inputs, outputs = ({k: np.asarray(v) for k, v in part.items()} for part in (given, out))
+        for array in outputs.values():
+            prefer_huge_pages(array)
+        host_pass(inputs, outputs)
 
     results = {name: jax.ShapeDtypeStruct(shape, jnp.float32) for name, shape in shapes.items()}
     return buffer_callback(callback, results)(given)

@@ -1,6 +1,8 @@
 """Working arrays laid out for vector loads."""
 
+import ctypes
 import math
+import mmap
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,6 +15,7 @@ Ints: TypeAlias = NDArray[np.int32]
 Host: TypeAlias = NDArray[Any]
 
 _LINE = 16  # floats in a cache line
+_FRESH_BYTES = 30 * 2**20  # a buffer this large comes straight from the system at every step
 
 
 def round_up(size: int, multiple: int) -> int:
@@ -46,3 +49,14 @@ def clear_padding(x: Host, lengths: Ints) -> None:
     """Zero each sample of a (batch, time, ...) array past its length."""
     if lengths.min() < x.shape[1]:
         x[np.arange(x.shape[1]) >= lengths[:, None]] = 0
+
+
+def prefer_huge_pages(array: Host) -> None:
+    """Spare a fresh buffer most of its page faults, as NumPy does for its own on Linux."""
+    if array.nbytes >= _FRESH_BYTES and hasattr(mmap, "MADV_HUGEPAGE"):
+        skip = -array.ctypes.data % mmap.PAGESIZE
+        start, size = (
+            ctypes.c_void_p(array.ctypes.data + skip),
+            ctypes.c_size_t(array.nbytes - skip),
+        )
+        ctypes.CDLL(None).madvise(start, size, mmap.MADV_HUGEPAGE)
