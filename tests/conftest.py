@@ -1,11 +1,15 @@
 import gc
 import os
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 os.environ.setdefault("NUMBA_BOUNDSCHECK", "1")  # read when Numba is first imported
 # These programs are tiny, so compiling them well would take longer than running them badly.
-os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+QUICK_XLA = "--xla_backend_optimization_level=0"
+if version("jaxlib").startswith("0.10."):  # later versions stop on this flag
+    QUICK_XLA += " --xla_cpu_use_fusion_emitters=false"
+os.environ.setdefault("XLA_FLAGS", QUICK_XLA)
 
 import jax
 import pytest
