@@ -5,11 +5,6 @@ from importlib.metadata import version
 from pathlib import Path
 
 os.environ.setdefault("NUMBA_BOUNDSCHECK", "1")  # read when Numba is first imported
-# These programs are tiny, so compiling them well would take longer than running them badly.
-QUICK_XLA = "--xla_backend_optimization_level=0"
-if version("jaxlib").startswith("0.10."):  # later versions stop on this flag
-    QUICK_XLA += " --xla_cpu_use_fusion_emitters=false"
-os.environ.setdefault("XLA_FLAGS", QUICK_XLA)
 
 import jax
 import pytest
@@ -18,6 +13,11 @@ from thinc.api import fix_random_seed
 
 from snnlayers.kernels import use_backend
 
+# These programs are tiny, so compiling them well would take longer than running them badly.
+QUICK_XLA = "--xla_backend_optimization_level=0"
+if version("jaxlib").startswith("0.10."):  # later versions stop on this flag
+    QUICK_XLA += " --xla_cpu_use_fusion_emitters=false"
+os.environ.setdefault("XLA_FLAGS", QUICK_XLA)
 gc.set_threshold(50_000)  # tracing makes many objects, and little garbage
 jax.config.update("jax_numpy_rank_promotion", "raise")
 jax.config.update("jax_num_cpu_devices", 4)

@@ -81,8 +81,10 @@ def test_a_queue_that_drops_nothing_has_the_lossless_gradient(queue):
         line = core.DelayLine(5, queue=queue)
 
         def loss(weight, delay):
+            wiring = line.connect(weight, delay)
+
             def step(state, sent):
-                return line.step(weight, delay, state, sent)[::-1]
+                return line.step(wiring, state, sent)[::-1]
 
             return (jax.lax.scan(step, line.init(2, 4, 3), spikes)[1] * dy).sum()
 
@@ -127,7 +129,7 @@ def test_checkpoints_change_no_result(options):
 
 
 def backward_bytes(n, n_steps, **options):
-    layer = SpikingLayer(n, 2, recurrent_delay=(1, 8), **options).initialize()
+    layer = SpikingLayer(n, 2, recurrent=True, **{"recurrent_delay": (1, 8)} | options).initialize()
     program = layer.attrs["program"]
     params = {name: get_value(layer, name) for name in program.quantities}
 
@@ -143,6 +145,10 @@ def backward_bytes(n, n_steps, **options):
 @pytest.mark.parametrize("queue", QUEUES)
 def test_backward_memory_is_far_below_steps_times_synapses(queue):
     assert backward_bytes(100, 10_000, queue=queue) < 4 * 10_000 * 100 * 16
+
+
+def test_plain_feedback_keeps_no_weights_for_each_step():
+    assert backward_bytes(100, 10_000, recurrent_delay=None) < 4 * 10_000 * 100 * 16
 
 
 def test_checkpoints_make_memory_grow_with_the_square_root():

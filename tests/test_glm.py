@@ -22,6 +22,7 @@ def fitted(glm, spikes, epochs=300):
     return glm
 
 
+@pytest.mark.filterwarnings("ignore:'C' was deprecated")  # older versions know no other way
 def test_the_fit_is_scikit_learns_logistic_regression():
     spikes = snn.sample_spikes(planted()[0], 200, 12)
     train, test = spikes[:8], spikes[8:]

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -115,7 +116,8 @@ def project(x: Array, weight: Weights) -> Array:
         return jnp.matmul(weight, x.ravel(), precision="highest").reshape(
             *x.shape[:-1], len(weight)
         )
-    return jnp.matmul(x, weight.T, precision="highest")
+    # In a scan, reverse mode might keep a transposed copy of the weights for every step.
+    return jax.lax.dot_general(x, weight, (((x.ndim - 1,), (1,)), ((), ())), "highest")
 
 
 def empty_feedback(circuit: Circuit, params: Params, batch: int, dtype: Any) -> State:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +14,14 @@ from .delays import show_nan, whole_steps
 from .types import Frame, State, Weights
 
 Queue = str | int
+
+
+class Wiring(NamedTuple):
+    """Weights, delays in steps and those rounded, as (receiver, sender) and as its transpose."""
+
+    by_receiver: tuple[Array, ...]
+    by_sender: tuple[Array, ...]
+    shortest: Array
 
 
 def check_queue(queue: Any) -> Queue:
@@ -39,8 +47,8 @@ class DelayLine:
     A delay's gradient is `weight * spike * (dY[t + 1] - dY[t])`, with `t` the step of arrival.
 
     >>> line = DelayLine(max_delay=5.0, dt=0.1)
-    >>> state = line.init(batch, *weight.shape)
-    >>> arrivals, state = line.step(weight, delay, state, spikes)
+    >>> wiring, state = line.connect(weight, delay), line.init(batch, *weight.shape)
+    >>> arrivals, state = line.step(wiring, state, spikes)
     """
 
     max_delay: float
@@ -73,28 +81,30 @@ class DelayLine:
         )
         return queues.init(self.max_steps, capacity, shape, dtype)
 
-    def step(
-        self, weight: Weights, delay: Array, state: State, spikes: Frame
-    ) -> tuple[Frame, State]:
-        """Send `spikes`, and return what arrives now, weighted and summed for each receiver.
+    def connect(self, weight: Weights, delay: Array) -> Wiring:
+        """What `step` needs of the synapses. Call it outside the loop over time.
 
         `delay` is in ms, shaped like `weight` or one per input.
         """
         delay = jnp.broadcast_to(delay / self.dt, weight.shape)
-        weight, spikes = show_nan(weight, delay), spikes.astype(weight.dtype)
+        lags = whole_steps(delay, self.max_steps)
+        if self.queue != "lossless":
+            lags = lags.astype(queues.counter_type(self.max_steps))
+        matrices = show_nan(weight, delay), delay, lags
+        return Wiring(matrices, tuple(matrix.T for matrix in matrices), lags.min())
+
+    def step(self, wiring: Wiring, state: State, spikes: Frame) -> tuple[Frame, State]:
+        """Send `spikes`, and return what arrives now, weighted and summed for each receiver."""
+        weight, _, lags = wiring.by_receiver
+        spikes = spikes.astype(weight.dtype)
         if not len(spikes):
             return spikes @ weight.T, state
-        if self.queue == "lossless":
-            return self._step_losslessly(weight, delay, state, spikes)
-        step = partial(queues.step, self.max_steps, self.queue == "newest", self.timed)
-        return jax.checkpoint(step, prevent_cse=False)(weight, delay, state, spikes)
-
-    def _step_losslessly(
-        self, weight: Weights, delay: Weights, state: State, spikes: Frame
-    ) -> tuple[Frame, State]:
-        inputs = weight, whole_steps(delay, self.max_steps), state["values"], spikes
-        arrivals, values = ring.step(self.max_steps, *jax.lax.stop_gradient(inputs))
+        if self.queue != "lossless":
+            step = partial(queues.step, self.max_steps, self.queue == "newest", self.timed)
+            return jax.checkpoint(step, prevent_cse=False)(*wiring.by_receiver, state, spikes)
+        inputs = jax.lax.stop_gradient((weight, lags, wiring.shortest, state["values"], spikes))
+        arrivals, values = ring.step(self.max_steps, *inputs)
         changes, tangents = ring_tangents.step(
-            self.max_steps, weight, delay, state["tangents"], spikes
+            self.max_steps, wiring.by_sender, state["tangents"], spikes
         )
         return arrivals + changes, {"values": values, "tangents": tangents}

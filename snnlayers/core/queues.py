@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.lax import stop_gradient
 
-from .delays import is_live, whole_steps
+from .delays import is_live
 from .spike_times import tangent_of
 from .types import Frame, State, Weights
 
@@ -26,6 +26,10 @@ class Place(NamedTuple):
     lateness: Array
 
 
+def counter_type(max_steps: int) -> Any:
+    return jnp.int16 if max_steps < 2**15 - 2 else jnp.int32
+
+
 def init(max_steps: int, capacity: int | None, shape: tuple[int, int, int], dtype: Any) -> State:
     """A `capacity` of None stands for "newest". `shape` is (batch, receivers, senders)."""
     batch, n_outputs, n_inputs = shape
@@ -33,8 +37,7 @@ def init(max_steps: int, capacity: int | None, shape: tuple[int, int, int], dtyp
     if n_places > _MOST_PLACES:
         raise ValueError(f'queue must be at most {_MOST_PLACES}, or "lossless"; got {capacity}')
     zeros = jnp.zeros(shape if capacity else (batch, 1, n_inputs), dtype)
-    counter = jnp.int16 if max_steps < 2**15 - 2 else jnp.int32
-    empty = Place(jnp.full(zeros.shape, max_steps + 1, counter), zeros, zeros)
+    empty = Place(jnp.full(zeros.shape, max_steps + 1, counter_type(max_steps)), zeros, zeros)
     return {
         "places": (empty,) * n_places,
         "lateness": jnp.zeros((batch, n_inputs), dtype),
@@ -49,11 +52,11 @@ def step(
     timed: bool,
     weight: Weights,
     delay: Weights,
+    lags: Array,
     state: State,
     spikes: Frame,
 ) -> tuple[Frame, State]:
-    counter, fires, lateness = state["places"][0].age.dtype, spikes != 0, state["lateness"]
-    steps = whole_steps(delay, max_steps).astype(counter)[None]
+    steps, fires, lateness = lags[None], spikes != 0, state["lateness"]
     if timed:  # undo `spike_times.move`, so that no half of a pair is dropped alone
         lateness = tangent_of(jnp.where(fires, lateness - spikes, 0))
         spikes = stop_gradient(spikes)
@@ -61,7 +64,7 @@ def step(
     older = [p._replace(age=jnp.minimum(p.age + 1, max_steps + 1)) for p in state["places"]]
     full = fires[:, None] & (older[-1].age <= steps)
     enters = fires[:, None] if replaces else fires[:, None] & ~full
-    new = Place(jnp.zeros((), counter), spikes[:, None], lateness[:, None])
+    new = Place(jnp.zeros((), lags.dtype), spikes[:, None], lateness[:, None])
     places = jax.tree.map(partial(jnp.where, enters), (new, *older[:-1]), tuple(older))
     places = tuple(place._replace(lateness=tangent_of(place.lateness)) for place in places)
 

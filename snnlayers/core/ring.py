@@ -32,7 +32,7 @@ def init(max_steps: int, shape: tuple[int, int, int], dtype: Any) -> State:
 
 
 def step(
-    max_steps: int, weight: Weights, lags: Array, state: State, spikes: Frame
+    max_steps: int, weight: Weights, lags: Array, shortest: Array, state: State, spikes: Frame
 ) -> tuple[Frame, State]:
     (batch, n_inputs), lap, now = spikes.shape, max_steps + 1, state["now"]
     places = (jnp.arange(2 * n_inputs) * lap + now) * batch
@@ -63,6 +63,6 @@ def step(
     def read_one_step() -> Array:
         return lax.dynamic_update_index_in_dim(state["ahead"], read(1), now % _AHEAD, 0)
 
-    choice = jnp.where(lags.min() < _AHEAD, 2, now % _AHEAD == 0)
+    choice = jnp.where(shortest < _AHEAD, 2, now % _AHEAD == 0)
     ahead = lax.switch(choice, [lambda: state["ahead"], partial(read, _AHEAD), read_one_step])
     return ahead[now % _AHEAD], after | {"ahead": ahead}

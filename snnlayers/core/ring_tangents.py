@@ -12,9 +12,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from .delays import is_live, whole_steps
+from .delays import is_live
 from .spike_times import tangent_of
-from .types import Frame, State, Weights
+from .types import Frame, State
 
 _SPARE_ROWS = 2  # beyond the delays' own: this step's, and the last one read
 
@@ -29,25 +29,31 @@ def init(max_steps: int, shape: tuple[int, int, int], dtype: Any) -> State:
     }
 
 
-def step(
-    max_steps: int, weight: Weights, delay: Weights, state: State, spikes: Frame
-) -> tuple[Frame, State]:
+def step(max_steps: int, synapses: tuple, state: State, spikes: Frame) -> tuple[Frame, State]:
     """Zeros with the tangent of what arrives now, and the next state."""
-    now, n_rows, size = state["now"], max_steps + _SPARE_ROWS, len(weight) * len(spikes)
+    n_outputs = synapses[0].shape[1]
+    now, n_rows, size = state["now"], max_steps + _SPARE_ROWS, n_outputs * len(spikes)
     # Without the checkpoint, reverse mode would keep every synapse's index at every step.
     announce = jax.checkpoint(partial(_announce, max_steps), prevent_cse=False)
-    due = announce(state["due"], now, spikes, state["previous"] - spikes, weight.T, delay.T)
+    due = announce(state["due"], now, spikes, state["previous"] - spikes, *synapses)
     # Only here does the write follow no read in either direction, which would make XLA copy.
     stale = (now - 1) % n_rows
     due = lax.dynamic_update_slice_in_dim(due, jnp.zeros(size, due.dtype), stale * size, 0)
     changes = tangent_of(lax.dynamic_slice_in_dim(due, now * size, size))
     after = {"due": due, "previous": spikes, "now": (now + 1) % n_rows}
-    return changes.reshape(len(weight), len(spikes)).T, after
+    return changes.reshape(n_outputs, len(spikes)).T, after
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
 def _announce(
-    max_steps: int, due: Array, now: Array, spikes: Frame, fall: Frame, weight: Array, delay: Array
+    max_steps: int,
+    due: Array,
+    now: Array,
+    spikes: Frame,
+    fall: Frame,
+    weight: Array,
+    delay: Array,
+    lags: Array,
 ) -> Array:
     """`due`, whose tangent gains that of what `spikes` bring. Matrices are (sender, receiver).
 
@@ -58,15 +64,15 @@ def _announce(
 
 @partial(_announce.defjvp, symbolic_zeros=True)
 def _announce_jvp(max_steps: int, primals: tuple, tangents: tuple) -> tuple[Array, Array]:
-    due, now, spikes, fall, weight, delay = primals
-    d_due, _, d_spikes, _, d_weight, d_delay = tangents
+    due, now, spikes, fall, weight, _, lags = primals
+    d_due, _, d_spikes, _, d_weight, d_delay, _ = tangents
     d_due = d_due if is_live(d_due) else jnp.zeros_like(due)
     pairs = (weight, d_spikes), (d_weight, spikes)
     terms = [_carry(*pair) for pair in pairs if all(map(is_live, pair))]
     if is_live(d_delay):
         terms.append(_carry(weight * d_delay, fall))
     if terms:
-        rows = now + whole_steps(delay, max_steps)
+        rows = now + lags
         d_due = _add_at(max_steps + _SPARE_ROWS, d_due, rows, sum(terms[1:], terms[0]))
     return _announce(max_steps, *primals), d_due
 

@@ -52,9 +52,10 @@ def _transmit_by_steps(
     circuit: Circuit, params: Params, state: State, x: Signal, lengths: Lengths
 ) -> tuple[Signal, State]:
     line = circuit.input_line
+    wiring = line.connect(params["W"], params["delay"])
 
     def advance(before: State, spikes: Frame) -> tuple[State, Frame]:
-        return line.step(params["W"], params["delay"], before, spikes)[::-1]
+        return line.step(wiring, before, spikes)[::-1]
 
     end, y = _scan_valid(advance, state["input_line"], x, lengths, line.has_synapse_state)
     return y + params["b"][None, None], {"input_line": end}
@@ -77,9 +78,7 @@ def _integrate(
         if sent is not None and circuit.axis is not None:
             sent = jax.lax.all_gather(sent, circuit.axis, axis=1, tiled=True)
         if "delay_rec" in params:
-            arrivals, after["feedback_line"] = line.step(
-                params["W_rec"], lags, before["feedback_line"], sent
-            )
+            arrivals, after["feedback_line"] = line.step(wiring, before["feedback_line"], sent)
             drive = drive + arrivals
         elif "W_rec" in params:
             drive = drive + project(sent, params["W_rec"])
@@ -91,7 +90,7 @@ def _integrate(
     start = {name: state[name] for name in kept}
     start["neurons"] = tuple(variable.astype(dtype) for variable in start["neurons"])
     if "delay_rec" in params:
-        lags = delays.snap(params["delay_rec"] / circuit.dt) - 1
+        wiring = line.connect(params["W_rec"], delays.snap(params["delay_rec"] / circuit.dt) - 1)
     if "echo" in state:  # the ring lasts for this call only, as the outputs say what is in it
         start["spikes"] = jnp.zeros((batch, width), dtype)
         start["feedback_line"] = empty_feedback(circuit, params, batch, dtype)

@@ -85,6 +85,9 @@ _OPERATIONS: dict[str, Callable[..., ir.Value]] = {
     "logistic": _logistic,
     "ne": lambda builder, left, right: builder.fcmp_unordered("!=", left, right),
     "square": lambda builder, x: builder.fmul(x, x),
+    "one_minus_square": lambda builder, x: builder.fmul(
+        builder.fsub(_number(1), x), builder.fadd(_number(1), x)
+    ),
     "select_n": lambda builder, which, no, yes: builder.select(which, yes, no),
     "is_finite": lambda builder, x: builder.fcmp_ordered("==", builder.fsub(x, x), _number(0)),
     "to_float": lambda builder, truth: builder.select(truth, _number(1), _number(0)),

@@ -87,7 +87,7 @@ def _run(settings: _Settings, weight: Array, delays: Array, checkpoint: bool = F
     n, (n_steps, queue, timed) = len(weight), settings
     # The delays' values may not be known yet, but none that outlasts the run matters.
     lines = core.DelayLine(n_steps * DT, DT, queue or "newest", timed=True)
-    unit, delays, coupling = jnp.ones_like(weight), delays.T, jnp.roll(weight, -1, axis=1)
+    wiring, coupling = lines.connect(jnp.ones_like(weight), delays.T), jnp.roll(weight, -1, axis=1)
 
     @partial(jax.checkpoint, prevent_cse=False)
     def charge(voltage: Array, line: Array, stimulus: Array, lateness: Array) -> tuple:
@@ -106,7 +106,7 @@ def _run(settings: _Settings, weight: Array, delays: Array, checkpoint: bool = F
         crosses = ((voltage < 1) & (after >= 1)).astype(line.dtype)
         sent = core.move(crosses, lateness, previous_lateness)
         if queue is not None:
-            arrivals, under_way = lines.step(unit, delays, under_way, sent[None])
+            arrivals, under_way = lines.step(wiring, under_way, sent[None])
             line = math.exp(-DT / TAU_SYN) * line + arrivals[0]
         state = after, line, lateness, sent if timed else previous_sent, under_way
         return state, (voltage, previous_sent if timed else spikes)
