@@ -55,6 +55,9 @@ def unseen_speakers():
     """The settings were chosen by leaving out each of the four training speakers in turn."""
 
     def augment(X):
+        # Another microphone: a random gain that varies smoothly over the channels.
+        ripples = np.cos(np.pi * np.arange(4)[:, None] * np.linspace(0, 1, X.shape[2]))
+        X = np.float32(X * np.exp(np.random.normal(0, 0.25, (len(X), 1, 4)) @ ripples))
         X = data.shift_channels(data.stretch_time(X, 0.25), 3)
         return data.drop_channels(data.shift_time(X, 8), 0.15)
 
