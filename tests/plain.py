@@ -2,9 +2,12 @@
 
 import subprocess
 import sys
+import tracemalloc
+from pathlib import Path
 
 import numpy as np
 
+import snnlayers
 from snnlayers import set_value
 
 
@@ -105,3 +108,9 @@ class Synapse:
         leaves = t in self.due
         self.due = [step for step in self.due if step != t]
         return leaves
+
+
+def traced_bytes():
+    """What the package's own code holds, without what pytest's threads allocate meanwhile."""
+    own = tracemalloc.Filter(True, str(Path(snnlayers.__file__).parent / "*"))
+    return sum(trace.size for trace in tracemalloc.take_snapshot().filter_traces([own]).traces)

@@ -125,6 +125,6 @@ def test_memory_stops_growing(monkeypatch):
             for _ in range(3000):
                 model.predict(X)
             gc.collect()
-            sizes.append(tracemalloc.get_traced_memory()[0])
+            sizes.append(plain.traced_bytes())
     tracemalloc.stop()
-    assert sizes[1] - sizes[0] < 5000
+    assert sizes[0] > 0 and sizes[1] - sizes[0] < 5000

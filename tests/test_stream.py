@@ -83,6 +83,6 @@ def test_a_thousand_chunks_take_no_more_memory():
         for _ in range(500):
             stream(x)
         gc.collect()
-        sizes.append((tracemalloc.get_traced_memory()[0], len(jax.live_arrays())))
+        sizes.append((plain.traced_bytes(), len(jax.live_arrays())))
     tracemalloc.stop()
     assert sizes[1][0] - sizes[0][0] < 20_000 and sizes[1][1] <= sizes[0][1]
