@@ -15,16 +15,10 @@ from . import temporal, wrapper
 from .compiled import Arrays, vjp
 from .sequences import has_time
 from .traced_ops import Rate, TracedOps
+from .wrapping import unwrapped
 
 Values: TypeAlias = list[dict[str, Any]]
 """A dict of arrays for each layer, in the order of `walk`."""
-
-
-def unwrapped(forward: Callable) -> Callable:
-    """A forward function without the wrappers that time, compile or shard it."""
-    while hasattr(forward, "forward"):
-        forward = forward.forward
-    return forward
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,10 @@ import numpy as np
 from thinc.api import Model, registry
 from thinc.layers.chain import forward as chain_forward
 
-from .blueprint import unwrapped
 from .keeping import KEEPER
 from .placement import Placement
 from .whole import Untraceable, is_traceable, is_traceable_itself, run_whole
+from .wrapping import unwrapped
 
 # Below this many multiply-adds, NumPy finishes stock layers before XLA has been called.
 LEAST_WORK = 8_000_000

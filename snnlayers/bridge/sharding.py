@@ -20,6 +20,7 @@ from .host import Host
 from .jit import CompiledForward, compiled_twin
 from .placement import Call, Placement
 from .sequences import Fitted
+from .wrapping import wrappers
 
 
 @registry.layers("snnlayers.data_parallel.v1")
@@ -42,10 +43,7 @@ def model_parallel(model: Model, devices: Any = None) -> Model:
 
 
 def spans_processes(model: Model) -> bool:
-    forwards = [node._func for node in model.walk()]
-    for forward in forwards:
-        forwards += [forward.forward] if hasattr(forward, "forward") else []
-    placements = [f.placement for f in forwards if isinstance(f, CompiledForward)]
+    placements = [f.placement for n in model.walk() for f in wrappers(n._func, CompiledForward)]
     return any(isinstance(p, Sharded) and p.n_processes > 1 for p in placements)
 
 

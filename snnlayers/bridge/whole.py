@@ -10,13 +10,14 @@ from jax import Array
 from thinc.api import Model
 from thinc.layers.chain import forward as chain_forward
 
-from .blueprint import Blueprint, Trace, Values, add_gradients, read_all, unwrapped
+from .blueprint import Blueprint, Trace, Values, add_gradients, read_all
 from .compiled import Compiled
 from .placement import Placement
 from .program import Program
 from .sequences import Batch, Buckets, Fitted, unpack
 from .temporal import draw_key
 from .wrapper import WrappedFunction
+from .wrapping import unwrapped
 
 # Only code that is known to be pure is traced. A user's layer might draw random numbers or keep
 # counts, and a trace would freeze those without a word.

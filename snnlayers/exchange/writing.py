@@ -8,9 +8,9 @@ from thinc.api import Model
 from thinc.layers.chain import forward as chain_forward
 
 from .. import core
-from ..bridge.blueprint import unwrapped
 from ..bridge.host import Host
 from ..bridge.values import get_dt, get_value
+from ..bridge.wrapping import unwrapped
 from ..core.normalization import fold_normalization
 from ..layers.conv2d import ConvProgram
 from ..layers.delayed_synapse import DelayedSynapseProgram

@@ -1,4 +1,4 @@
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import jax.numpy as jnp
@@ -8,14 +8,13 @@ from thinc.api import Model, registry
 
 from .. import core
 from ..bridge import temporal
-from ..bridge.quantities import Quantity
 from ..bridge.storage import storable
 from ..bridge.values import get_value, set_value
 from ..core.spike_times import first_crossing
 from ..core.types import Lengths, Params, State
 from .calibration import scale_until
 from .neuron_parts import NeuronKind, init_settings
-from .synapse_parts import SynapseProgram, infer_outputs, init_synapses, read_sample
+from .synapse_parts import IntegratorProgram, infer_outputs, init_synapses, read_sample
 
 _FIRING_SHARE = 0.7
 
@@ -49,7 +48,7 @@ def FirstSpikeReadout(
 
 @storable
 @dataclass(frozen=True, kw_only=True)
-class FirstSpikeProgram(SynapseProgram):
+class FirstSpikeProgram(IntegratorProgram):
     # Until its first spike, a LIF neuron is a leaky integrator.
     neuron = NeuronKind(core.LeakyIntegrator(), ("tau_mem", "tau_syn", "threshold"))
     keeps_time = False
@@ -57,13 +56,6 @@ class FirstSpikeProgram(SynapseProgram):
     @property
     def is_timed(self) -> bool:
         return True
-
-    @property
-    def circuit(self) -> core.Circuit:
-        return replace(super().circuit, neuron=self.neuron.dynamics)
-
-    def describe_quantities(self) -> dict[str, Quantity]:
-        return super().describe_quantities() | self.neuron.quantities(self.dt)
 
     def apply(
         self, params: Params, state: State, x: Array, lengths: Lengths, key: Array | None

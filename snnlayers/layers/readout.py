@@ -1,4 +1,4 @@
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import jax
@@ -7,13 +7,12 @@ from jax import Array
 from thinc.api import Model, registry
 
 from .. import checks, core
-from ..bridge.quantities import Quantity
 from ..bridge.storage import storable
 from ..bridge.temporal import temporal_layer
 from ..core.reductions import REDUCTIONS
 from ..core.types import Lengths, Params, State
 from .neuron_parts import NeuronKind, init_settings
-from .synapse_parts import SynapseProgram, infer_outputs, init_synapses, read_sample
+from .synapse_parts import IntegratorProgram, infer_outputs, init_synapses, read_sample
 
 _DRIVE = 0.5
 
@@ -52,17 +51,10 @@ def Readout(
 
 @storable
 @dataclass(frozen=True, kw_only=True)
-class ReadoutProgram(SynapseProgram):
+class ReadoutProgram(IntegratorProgram):
     reduce: str | None
     normalize_outputs: bool
     neuron = NeuronKind(core.LeakyIntegrator(), ("tau_mem",))
-
-    @property
-    def circuit(self) -> core.Circuit:
-        return replace(super().circuit, neuron=self.neuron.dynamics)
-
-    def describe_quantities(self) -> dict[str, Quantity]:
-        return super().describe_quantities() | self.neuron.quantities(self.dt)
 
     def apply(
         self, params: Params, state: State, x: Array, lengths: Lengths, key: Array | None

@@ -1,8 +1,8 @@
 """What the layers with synapses share: their quantities and how those start."""
 
 import math
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
 
 import numpy as np
 from thinc.api import Model
@@ -15,7 +15,7 @@ from ..bridge.temporal import read_input
 from ..bridge.values import set_value
 from ..core.limits import check_delay
 from ..core.lines import Queue, check_queue
-from .neuron_parts import CircuitProgram
+from .neuron_parts import CircuitProgram, NeuronKind
 from .weighted import WeightedProgram
 
 _MOST_SAMPLES = 64
@@ -63,6 +63,20 @@ class SynapseProgram(CircuitProgram, WeightedProgram):
         if self.masked:
             quantities["mask"] = Mask(("nO", "nI"))
         return quantities
+
+
+@dataclass(frozen=True, kw_only=True)
+class IntegratorProgram(SynapseProgram):
+    """Synapses onto neurons of a kind that the subclass fixes."""
+
+    neuron: ClassVar[NeuronKind]
+
+    @property
+    def circuit(self) -> core.Circuit:
+        return replace(super().circuit, neuron=self.neuron.dynamics)
+
+    def describe_quantities(self) -> dict[str, Quantity]:
+        return super().describe_quantities() | self.neuron.quantities(self.dt)
 
 
 def read_sample(model: Model, X: Any, assumed_rank: int = 3) -> Batch:

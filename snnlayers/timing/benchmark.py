@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from time import perf_counter
 from types import FrameType
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 import jax
 from thinc.api import Model, registry
 
+from ..bridge.wrapping import without, wrappers
 from . import log
 from .compilations import COUNT
 
@@ -33,24 +34,13 @@ def benchmark(layer: Model, name: str | None = None) -> Model:
 
 def label_of(layer: Model) -> str | None:
     """The name that a layer is timed under, if it is."""
-    forward = layer._func
-    while hasattr(forward, "forward") and not isinstance(forward, _TimedForward):
-        forward = forward.forward
-    return forward.label if isinstance(forward, _TimedForward) else None
+    return next((timed.label for timed in wrappers(layer._func, _TimedForward)), None)
 
 
 def plain_callbacks(layer: Model) -> tuple[Callable, Callable | None]:
     """A layer's forward and init functions, without any timing."""
     forward, init = layer._func, layer.init
-    return _untimed(forward), init.init if isinstance(init, _TimedInit) else init
-
-
-def _untimed(forward: Any) -> Callable:
-    if isinstance(forward, _TimedForward):
-        return forward.forward
-    if hasattr(forward, "forward"):  # it compiles a timed layer
-        return replace(forward, forward=_untimed(forward.forward))
-    return forward
+    return without(forward, _TimedForward), init.init if isinstance(init, _TimedInit) else init
 
 
 # The label lives in the callbacks because a checkpoint overwrites a layer's name and attrs. They

@@ -4,7 +4,7 @@ from collections import Counter
 
 from thinc.api import Model
 
-from ..bridge.blueprint import unwrapped
+from ..bridge.wrapping import unwrapped
 from .benchmark import label_of
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from thinc.api import Model, registry
 
-from ..bridge.blueprint import unwrapped
+from ..bridge.wrapping import unwrapped
 from ..timing.benchmark import benchmark, label_of
 
 Node = dict[str, Any]

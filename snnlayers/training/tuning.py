@@ -1,13 +1,14 @@
 """Choosing what trains, and how fast."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from thinc.api import Model, Optimizer
 
 from .. import checks
 from ..bridge.quantities import Delay
+from ..bridge.wrapping import without, wrappers
 from ..timing.names import name_layers
 
 
@@ -115,20 +116,12 @@ def _change_frozen(model: Model, names: str | Iterable[str] | None, change: Call
     asked = known if names is None else [names] if isinstance(names, str) else names
     chosen = {checks.one_of("names", name, sorted(known)) for name in asked}
     for node in model.walk():
-        forward, frozen = _thawed(node._func)
+        forward = without(node._func, _FrozenForward)
+        frozen = frozenset(name for f in wrappers(node._func, _FrozenForward) for name in f.names)
         frozen = change(frozen, chosen & set(node.param_names))
         node._func = _FrozenForward(forward, frozen) if frozen else forward
         _drop_gradients(node, frozen)
     return model
-
-
-def _thawed(forward: Any) -> tuple[Callable, frozenset[str]]:
-    if isinstance(forward, _FrozenForward):
-        return forward.forward, forward.names
-    if not hasattr(forward, "forward"):
-        return forward, frozenset()
-    inner, names = _thawed(forward.forward)
-    return replace(forward, forward=inner), names
 
 
 def _drop_gradients(layer: Model, names: Iterable[str]) -> None:
