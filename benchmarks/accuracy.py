@@ -13,11 +13,12 @@ from pathlib import Path
 import numpy as np
 from thinc.api import Adam, Relu, Softmax, chain, fix_random_seed
 
-from snnlayers import LIF, FirstSpikeReadout, Readout, SpikingLayer, data, evaluate, fit
+from snnlayers import LIF, AdLIF, FirstSpikeReadout, Readout, SpikingLayer, data, evaluate, fit
 from snnlayers.data import load_heidelberg
 
 DATA = Path(os.environ["SNNLAYERS_DATA"], "data")
 SEEDS = (0, 1, 2)
+TEST_SPEAKERS = (3, 4)
 
 
 def mnist():
@@ -40,32 +41,40 @@ def digits():
     return evaluate(model, (test.spikes, test.labels))
 
 
-def by_speaker():
-    """All recordings, as those of four speakers to train on and those of speakers 3 and 4."""
+def by_speaker(unseen=TEST_SPEAKERS):
+    """Recordings to train on, which never hold the test speakers, and those of the `unseen`."""
     parts = spoken_digits("train"), spoken_digits("test")
     X, labels, speakers = (
         np.concatenate([getattr(part, name) for part in parts])
         for name in ("spikes", "labels", "speakers")
     )
-    unseen = np.isin(speakers, (3, 4))
-    return (X[~unseen], labels[~unseen]), (X[unseen], labels[unseen])
+    train, scored = ~np.isin(speakers, (*unseen, *TEST_SPEAKERS)), np.isin(speakers, unseen)
+    return (X[train], labels[train]), (X[scored], labels[scored])
 
 
-def unseen_speakers():
-    """The settings were chosen by leaving out each of the four training speakers in turn."""
+def another_voice(X):
+    # Another microphone is a random gain that varies smoothly over the channels.
+    ripples = np.cos(np.pi * np.arange(4)[:, None] * np.linspace(0, 1, X.shape[2]))
+    X = np.float32(X * np.exp(np.random.normal(0, 0.25, (len(X), 1, 4)) @ ripples))
+    return data.shift_time(data.shift_channels(data.stretch_time(X, 0.25), 1), 4)
 
-    def augment(X):
-        # Another microphone: a random gain that varies smoothly over the channels.
-        ripples = np.cos(np.pi * np.arange(4)[:, None] * np.linspace(0, 1, X.shape[2]))
-        X = np.float32(X * np.exp(np.random.normal(0, 0.25, (len(X), 1, 4)) @ ripples))
-        X = data.shift_channels(data.stretch_time(X, 0.25), 3)
-        return data.drop_channels(data.shift_time(X, 8), 0.15)
 
-    train, test = by_speaker()
-    layers = [SpikingLayer(128, max_delay=24, dropout=0.1, normalize=True) for _ in range(2)]
-    model = chain(*layers, Readout())
-    fit(model, train, epochs=20, schedule="one_cycle", augment=augment, progress=False)
-    return evaluate(model, test)
+def unseen_speakers(unseen=TEST_SPEAKERS):
+    def layer():
+        learn = "tau_mem", "tau_adapt", "coupling", "jump"
+        neuron = AdLIF(tau_mem=3, tau_adapt=15, coupling=1.5, learn=learn)
+        return SpikingLayer(128, neuron=neuron, max_delay=10, dropout=0.2, normalize=True)
+
+    train, scored = by_speaker(unseen)
+    model = chain(layer(), layer(), Readout(tau_mem=3))
+    rates = {"optimizer": Adam(1.5e-2), "learn_rates": {"delay": 0.1}, "schedule": "one_cycle"}
+    fit(model, train, epochs=20, augment=another_voice, progress=False, **rates)
+    return evaluate(model, scored)
+
+
+def validation_speakers():
+    """What chose the settings of `unseen_speakers`: each training speaker left out in turn."""
+    return np.mean([unseen_speakers((speaker,)) for speaker in (0, 1, 2, 5)])
 
 
 def feedback(**options):
@@ -94,6 +103,7 @@ TASKS = {
     "mnist": mnist,
     "digits": digits,
     "unseen-speakers": unseen_speakers,
+    "validation-speakers": validation_speakers,
     "plain-feedback": lambda: feedback(recurrent=True),
     "fixed-feedback-delays": lambda: feedback(recurrent_delay=(1, 24), learn_delays=False),
     "learned-feedback-delays": lambda: feedback(recurrent_delay=(1, 24)),
