@@ -7,10 +7,11 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
+from ..aligned import aligned_empty
+
 Host: TypeAlias = NDArray[Any]
 
 _LARGE = 1 << 17  # bytes; below this, copying or clearing costs less than avoiding it
-_ALIGNMENT = 64  # bytes
 
 # Until glibc has freed a block this large, it returns each step's buffers to the system and faults
 # them in again, which can double a step's time. The block itself is never touched.
@@ -19,9 +20,7 @@ np.empty(32 * 2**20 - 8192, np.uint8)
 
 def aligned_copy(values: Host) -> Host:
     """A float32 copy that JAX can read where it lies."""
-    room = np.empty(values.size + _ALIGNMENT // 4, np.float32)
-    skip = -room.ctypes.data % _ALIGNMENT // 4
-    copy = room[skip : skip + values.size].reshape(values.shape)
+    copy = aligned_empty(values.shape)
     copy[...] = values
     return copy
 

@@ -35,6 +35,10 @@ def kernel(*signatures: tuple[types.Type, ...]) -> Callable[[Callable[..., Any]]
     return lambda function: compile_cached(compiler, function)
 
 
+inlined = numba.njit(inline="always")
+"""For a part of a kernel. Constant arguments stay constants in it, such as a vector's width."""
+
+
 def compile_cached(
     compiler: Callable[[bool], Any], function: Callable[..., Any], variant: str = ""
 ) -> Any:

@@ -33,7 +33,7 @@ class DelayedDelivery:
         n_past = x.shape[1] - out.shape[1]
         for part, lanes, n_steps in _bundles(lengths):
             sent = self._sent_trains(x[part], lengths[part], n_past)
-            arrived = padded_empty(self.n_outputs, n_steps * lanes)
+            arrived = padded_empty(self.n_outputs, max(n_steps * lanes, TILE))
             arrived[:] = bias[:, None]
             self._add(sent, self.weight, self.looking_back(lanes), lanes, n_steps, arrived)
             _from_trains(arrived, out[part, :n_steps])
@@ -50,7 +50,7 @@ class DelayedDelivery:
             size, lead = n_steps * lanes, n_past + SLOPE_RADIUS
             d_valid = d_out[part, :n_steps, : self.n_outputs]
             errors = _to_trains(d_valid, lengths[part], lead, self.longest + SLOPE_RADIUS)
-            slopes = padded_empty(self.n_outputs, size)
+            slopes = padded_empty(self.n_outputs, max(size, TILE))
             offsets.filter_trains(errors[:, n_past * lanes :], self.taps, lanes, size, slopes)
             slopes[:, size:] = 0
             clear_padding(_by_sample(slopes, n_steps, lanes), lengths[part])
@@ -59,7 +59,7 @@ class DelayedDelivery:
             offsets.correlate(sent, back, errors[:, lead * lanes :], slopes, size, sums)
             if dx is not None:
                 n_known = n_past + n_steps
-                d_sent = padded_zeros(self.n_inputs, n_known * lanes)
+                d_sent = padded_zeros(self.n_inputs, max(n_known * lanes, TILE))
                 ahead = errors[:, SLOPE_RADIUS * lanes :]
                 self._add(ahead, *self.looking_ahead(lanes), lanes, n_known, d_sent)
                 _from_trains(d_sent, dx[part, :n_known])

@@ -154,10 +154,13 @@ def _emit_vector(
     def pointer(group: int, row: int) -> ir.Value:
         return builder.gep(groups[group], [builder.add(first, builder.mul(stride, INT64(row)))])
 
+    def limit(group: int) -> ir.Value | None:
+        return room if group in program["signals"] else None
+
     values: list[ir.Value] = []
     for name, *operands in program["operations"]:
         if name == "input":
-            values.append(emit_load(builder, pointer(*operands), LANES, room))
+            values.append(emit_load(builder, pointer(*operands), LANES, limit(operands[0])))
         elif name == "number":
             values.append(_number(operands[0]))
         elif name == "truth":
@@ -166,4 +169,4 @@ def _emit_vector(
             values.append(_OPERATIONS[name](builder, *(values[number] for number in operands)))
     for group, results in enumerate(program["outputs"], start=program["n_input_groups"]):
         for row, number in enumerate(results):
-            emit_store(builder, pointer(group, row), values[number], room)
+            emit_store(builder, pointer(group, row), values[number], limit(group))

@@ -49,35 +49,22 @@ def emit_load(builder: Builder, pointer: ir.Value, width: int, room: ir.Value | 
 def emit_store(builder: Builder, pointer: ir.Value, value: ir.Value, room: ir.Value | None) -> None:
     """Store a vector or, with `room`, no more than its first `room` elements."""
     width = value.type.count
-    pointer = builder.bitcast(pointer, value.type.as_pointer())
     if room is None:
-        builder.store(value, pointer, align=1)
+        builder.store(value, builder.bitcast(pointer, value.type.as_pointer()), align=1)
         return
-    with builder.if_else(builder.icmp_signed(">=", room, INT64(width)), likely=True) as (
-        all_,
-        part,
-    ):
+    fits = builder.icmp_signed(">=", room, INT64(width))
+    with builder.if_else(fits, likely=True) as (all_, part):
         with all_:
-            builder.store(value, pointer, align=1)
-        with part:  # a masked store is slow on some processors, so only one register gets it
-            for first in range(0, width, LANES):
-                piece = shuffle(
-                    builder, value, value, list(range(first, min(first + LANES, width)))
-                )
-                place = builder.gep(builder.bitcast(pointer, FLOAT.as_pointer()), [INT64(first)])
-                _emit_store_register(builder, place, piece, builder.sub(room, INT64(first)))
-
-
-def _emit_store_register(
-    builder: Builder, pointer: ir.Value, value: ir.Value, room: ir.Value
-) -> None:
-    width, pointer = value.type.count, builder.bitcast(pointer, value.type.as_pointer())
-    with builder.if_else(builder.icmp_signed(">=", room, INT64(width))) as (whole, less):
-        with whole:
-            builder.store(value, pointer, align=1)
-        with less, builder.if_then(builder.icmp_signed(">", room, INT64(0))):
-            name, mask = f"masked.store.v{width}f32.p0", _first(builder, room, width)
-            call_llvm(builder, name, ir.VoidType(), value, pointer, INT32(1), mask)
+            emit_store(builder, pointer, value, None)
+        with part:  # in halves, quarters and so on, as a masked store is slow on some processors
+            while width := width // 2:
+                low = shuffle(builder, value, value, list(range(width)))
+                high = shuffle(builder, value, value, list(range(width, 2 * width)))
+                taken = builder.and_(room, INT64(width))
+                is_taken = builder.icmp_signed("!=", taken, INT64(0))
+                with builder.if_then(is_taken):
+                    emit_store(builder, pointer, low, None)
+                pointer, value = builder.gep(pointer, [taken]), builder.select(is_taken, high, low)
 
 
 def _first(builder: Builder, count: ir.Value, width: int) -> ir.Value:
@@ -130,3 +117,10 @@ class Place:
     def room(self) -> ir.Value:
         """The elements from here to the end of the row."""
         return self.builder.sub(self.shape[-1], self.index[-1])
+
+    def reach(self, item_size: int) -> ir.Value:
+        """The elements from here to the end of a matrix's last row, all of which can be read."""
+        builder = self.builder
+        rows_left = builder.sub(builder.sub(self.shape[0], self.index[0]), INT64(1))
+        further = builder.sdiv(builder.mul(rows_left, self.strides[0]), INT64(item_size))
+        return builder.add(self.room(), further)

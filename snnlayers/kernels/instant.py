@@ -6,11 +6,26 @@ from functools import cached_property
 import numpy as np
 
 from . import products
-from .memory import Floats, Host, Ints, clear_padding, padded_copy, padded_zeros
+from .memory import (
+    Floats,
+    Host,
+    Ints,
+    are_whole,
+    clear_padding,
+    padded_copy,
+    padded_zeros,
+    repeated,
+    round_up,
+)
+from .simd import TILE
 
 _DENSEST_EVENTS = 0.3  # above this share of non-zero inputs, the dense product is faster
+_ROW_COST = 8  # what a row of events costs, in inputs of the dense product with a whole tile
+_BLOCK_FLOATS = 262_144
 _BLOCK_ROWS = 1024
 _SMALL_SAMPLE = 16_000
+
+_Events = tuple[Ints, Ints, Floats]
 
 
 class InstantDelivery:
@@ -19,6 +34,8 @@ class InstantDelivery:
     def __init__(self, weight: Floats) -> None:
         self.weight = weight
         self.n_outputs, self.n_inputs = weight.shape
+        filled = min(1, round_up(self.n_outputs, products.PANEL) / TILE)
+        self.most_events = _DENSEST_EVENTS * (filled * self.n_inputs - _ROW_COST)  # in a row
 
     @cached_property
     def by_input(self) -> Floats:
@@ -33,8 +50,8 @@ class InstantDelivery:
     def forward(self, x: Host, lengths: Ints, bias: Floats, out: Floats) -> None:
         x, lengths = _evened(x, lengths)
         for rows, out_rows in _valid_rows(lengths, x, out):
-            base = np.broadcast_to(bias, out_rows.shape)
-            if events := _find_events(rows):
+            base = repeated(bias, len(rows))
+            if events := self._find_events(rows):
                 products.add_event_rows(*events, self.by_input, base, out_rows)
             else:
                 products.add_product(np.asarray(rows, np.float32), self.by_input, base, out_rows)
@@ -48,23 +65,29 @@ class InstantDelivery:
         """Add to `sums` and fill `dx`. `d_out` has padded rows, and is 0 past each length."""
         total, (x, lengths) = sums[:, : self.n_outputs], _evened(x, lengths)
         for rows, d_rows in _valid_rows(lengths, x, d_out):
-            if events := _find_events(rows):
+            if events := self._find_events(rows):
                 by_column = _transpose_events(*events, self.n_inputs)
                 products.add_event_rows(*by_column, d_rows, total, total)
             else:
                 products.add_product(np.asarray(rows, np.float32).T, d_rows, total, total)
         if dx is not None:
             for d_rows, dx_rows in _valid_rows(lengths, d_out, dx):
-                base = np.broadcast_to(np.zeros(self.n_inputs, np.float32), dx_rows.shape)
+                base = repeated(np.zeros(self.n_inputs, np.float32), len(d_rows))
                 products.add_product(d_rows[:, : self.n_outputs], self.by_output, base, dx_rows)
 
     def write_gradients(self, sums: Floats, d_weight: Floats, d_delay: Floats | None) -> None:
         products.transpose(sums[None, :, : self.n_outputs], d_weight[None])
 
+    def _find_events(self, rows: Host) -> _Events | None:
+        if self.most_events <= 0:
+            return None
+        events = room_for_events(len(rows), int(self.most_events * len(rows)) + self.n_inputs)
+        return events if products.find_events(rows, *events) else None
+
 
 def _evened(x: Host, lengths: Ints) -> tuple[Host, Ints]:
     """Small samples are quicker done whole, with silence after their ends, than one by one."""
-    if lengths.min() == x.shape[1] or x[0].size > _SMALL_SAMPLE:
+    if are_whole(lengths, x) or x[0].size > _SMALL_SAMPLE:
         return x, lengths
     x = x.copy()
     clear_padding(x, lengths)
@@ -73,24 +96,22 @@ def _evened(x: Host, lengths: Ints) -> tuple[Host, Ints]:
 
 def _valid_rows(lengths: Ints, *signals: Host) -> Iterator[tuple[Host, ...]]:
     """Matching blocks of the signals' valid steps, as matrices."""
-    if lengths.min() == signals[0].shape[1]:
+    if are_whole(lengths, signals[0]):
         runs = [[signal.reshape(-1, signal.shape[-1]) for signal in signals]]
     else:
         runs = [[signal[i, :length] for signal in signals] for i, length in enumerate(lengths)]
+    size = max(_BLOCK_ROWS, _BLOCK_FLOATS // sum(signal.shape[-1] for signal in signals))
     for run in runs:
-        for top in range(0, len(run[0]), _BLOCK_ROWS):
-            yield tuple(matrix[top : top + _BLOCK_ROWS] for matrix in run)
+        for top in range(0, len(run[0]), size):
+            yield tuple(matrix[top : top + size] for matrix in run)
 
 
-def _find_events(rows: Host) -> tuple[Ints, Ints, Floats] | None:
-    room = int(_DENSEST_EVENTS * rows.size) + rows.shape[1]
-    events = np.empty(len(rows) + 1, np.int32), np.empty(room, np.int32), np.empty(room, np.float32)
-    return events if products.find_events(rows, *events) else None
+def room_for_events(n_rows: int, most: int) -> _Events:
+    room = most + products.SPARE_EVENTS
+    return np.empty(n_rows + 1, np.int32), np.empty(room, np.int32), np.empty(room, np.float32)
 
 
-def _transpose_events(
-    starts: Ints, columns: Ints, values: Floats, n_columns: int
-) -> tuple[Ints, Ints, Floats]:
+def _transpose_events(starts: Ints, columns: Ints, values: Floats, n_columns: int) -> _Events:
     count = starts[-1]
     events = (
         np.zeros(n_columns + 2, np.int32),

@@ -4,11 +4,25 @@ from numba import types
 
 from .compiling import kernel, reads, writes
 from .elementwise import call_rows
+from .emitting import LANES
 from .memory import Floats, Ints
 from .products import add_event_rows, add_product, find_events
-from .simd import TILE, address, load_clipped, multiply_add, store, zeros
+from .simd import (
+    LINE,
+    NARROW,
+    TILE,
+    address,
+    item,
+    load_clipped,
+    multiply_add,
+    prefetch,
+    store,
+    zeros,
+)
 
 _FUNCTION, _LENGTHS = types.intp, reads(1, types.int32)
+_SIDE_BY_SIDE = 4  # a narrow step would wait for the one before it, so samples take turns
+_AHEAD = 3
 _EVENTS = (writes(1, types.int32), writes(1, types.int32), writes(1))
 
 
@@ -18,11 +32,14 @@ def run(
 ) -> None:
     """Advance `state` (sample, variable, neuron) through each sample's valid steps."""
     width, stride, fixed = y.shape[2], coefficients.shape[1], address(coefficients, (0, 0))
-    for i in range(len(lengths)):
-        now = address(state, (i, 0, 0))
-        for t in range(lengths[i]):
-            rows = fixed, now, address(current, (i, t, 0)), address(y, (i, t, 0)), now
-            call_rows(step, width, stride, rows)
+    together = _SIDE_BY_SIDE if width <= NARROW else 1
+    for top in range(0, len(lengths), together):
+        for t in range(max(lengths[top : top + together])):
+            for i in range(top, min(top + together, len(lengths))):
+                if t < item(lengths, (i,)):
+                    now = address(state, (i, 0, 0))
+                    rows = fixed, now, address(current, (i, t, 0)), address(y, (i, t, 0)), now
+                    call_rows(step, width, stride, rows)
 
 
 @kernel(
@@ -53,20 +70,35 @@ def run_with_feedback(
             call_rows(step, width, stride, rows)
 
 
-@kernel((_FUNCTION, reads(2), writes(4), reads(3), _LENGTHS, writes(3)))
+@kernel((_FUNCTION, reads(2), writes(4), reads(3), _LENGTHS, reads(3), writes(3)))
 def replay(
-    step: int, coefficients: Floats, trace: Floats, current: Floats, lengths: Ints, y: Floats
+    step: int,
+    coefficients: Floats,
+    trace: Floats,
+    current: Floats,
+    lengths: Ints,
+    state: Floats,
+    y: Floats,
 ) -> None:
-    """Run the samples again from `trace[:, 0]`, and keep each step's state in `trace`.
+    """Run the samples again from `state`, and keep each step's state in `trace`.
 
     That costs less than keeping every state variable in memory from the forward pass.
     """
     width, stride, fixed = current.shape[2], coefficients.shape[1], address(coefficients, (0, 0))
     for i in range(len(lengths)):
-        for t in range(lengths[i]):
-            before, after = address(trace, (i, t, 0, 0)), address(trace, (i, t + 1, 0, 0))
-            rows = fixed, before, address(current, (i, t, 0)), address(y, (i, t, 0)), after
-            call_rows(step, width, stride, rows)
+        for variable in range(state.shape[1]):
+            for first in range(0, width, LANES):
+                store(
+                    trace, (i, 0, variable, first), load_clipped(state, (i, variable, first), LANES)
+                )
+    together = _SIDE_BY_SIDE if width <= NARROW else 1
+    for top in range(0, len(lengths), together):
+        for t in range(max(lengths[top : top + together])):
+            for i in range(top, min(top + together, len(lengths))):
+                if t < item(lengths, (i,)):
+                    before, after = address(trace, (i, t, 0, 0)), address(trace, (i, t + 1, 0, 0))
+                    rows = fixed, before, address(current, (i, t, 0)), address(y, (i, t, 0)), after
+                    call_rows(step, width, stride, rows)
 
 
 @kernel(
@@ -100,6 +132,8 @@ def run_backward(
         for i in range(len(lengths)):
             if t >= lengths[i]:
                 continue
+            for first in range(0, width if t >= _AHEAD else 0, LINE):
+                prefetch(dy, (i, t - _AHEAD, first))
             error = address(dy, (i, t, 0))
             if has_feedback:
                 for first in range(0, width, TILE):
@@ -114,3 +148,33 @@ def run_backward(
             call_rows(adjoint, width, stride, groups)
         if has_feedback:
             add_product(d_current[:, t, :width], table, returning, returning)
+
+
+@kernel(
+    (
+        *(_FUNCTION, _FUNCTION, reads(2), reads(3), reads(3), _LENGTHS, reads(3)),
+        *(writes(3), writes(2), writes(3), writes(4), writes(3)),
+    )
+)
+def replay_and_go_back(
+    step: int,
+    adjoint: int,
+    coefficients: Floats,
+    state: Floats,
+    current: Floats,
+    lengths: Ints,
+    dy: Floats,
+    d_state: Floats,
+    sums: Floats,
+    d_current: Floats,
+    trace: Floats,
+    y: Floats,
+) -> None:
+    """`replay` and `run_backward` without feedback, on as many samples at once as `trace` holds."""
+    nothing = sums[:0]
+    for first in range(0, len(lengths), len(trace)):
+        part = slice(first, first + len(trace))
+        replay(step, coefficients, trace, current[part], lengths[part], state[part], y)
+        given = coefficients, trace, current[part], lengths[part], dy[part]
+        found = d_state[part], sums, d_current[part]
+        run_backward(adjoint, *given, *found, nothing, nothing, nothing)

@@ -1,20 +1,19 @@
 """Working arrays laid out for vector loads."""
 
 import ctypes
-import math
 import mmap
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .simd import TILE
+from ..aligned import aligned_empty
+from .simd import LINE, NARROW, TILE
 
 Floats: TypeAlias = NDArray[np.float32]
 Ints: TypeAlias = NDArray[np.int32]
 Host: TypeAlias = NDArray[Any]
 
-_LINE = 16  # floats in a cache line
 _FRESH_BYTES = 30 * 2**20  # a buffer this large comes straight from the system at every step
 
 
@@ -22,14 +21,14 @@ def round_up(size: int, multiple: int) -> int:
     return -(-size // multiple) * multiple
 
 
+def padded_width(width: int) -> int:
+    # An odd number of lines per row spreads a column over all of the cache's sets.
+    return NARROW if width <= NARROW else round_up(width, TILE) + LINE
+
+
 def padded_empty(*shape: int) -> Floats:
     """An array whose rows start on cache lines and run on to whole tiles, or a little further."""
-    # An odd number of lines per row spreads a column over all of the cache's sets.
-    shape = (*shape[:-1], round_up(shape[-1], TILE) + _LINE)
-    size = math.prod(shape)
-    flat = np.empty(size + _LINE, np.float32)
-    skip = -flat.ctypes.data // flat.itemsize % _LINE
-    return flat[skip : skip + size].reshape(shape)
+    return aligned_empty((*shape[:-1], padded_width(shape[-1])))
 
 
 def padded_zeros(*shape: int) -> Floats:
@@ -45,9 +44,18 @@ def padded_copy(values: Host) -> Floats:
     return array
 
 
+def repeated(row: Floats, n_rows: int) -> Floats:
+    """Like `np.broadcast_to`, in a fraction of its time."""
+    return np.ndarray((n_rows, len(row)), np.float32, row, 0, (0, row.itemsize))
+
+
+def are_whole(lengths: Ints, x: Host) -> bool:
+    return lengths[lengths.argmin()] >= x.shape[1]  # `min` is several times slower
+
+
 def clear_padding(x: Host, lengths: Ints) -> None:
     """Zero each sample of a (batch, time, ...) array past its length."""
-    if lengths.min() < x.shape[1]:
+    if not are_whole(lengths, x):
         x[np.arange(x.shape[1]) >= lengths[:, None]] = 0
 
 

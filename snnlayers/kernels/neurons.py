@@ -9,7 +9,7 @@ import numpy as np
 from ..core.neurons import Dynamics
 from . import loops, tracing
 from .elementwise import can_compile, compile_rows
-from .instant import InstantDelivery
+from .instant import InstantDelivery, room_for_events
 from .memory import Floats, Ints, clear_padding, padded_copy, padded_empty, padded_zeros
 from .threads import GROUP
 
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from .delayed_feedback import DelayedFeedback
 
 _CACHED_FLOATS = 40_000
-_NO_ROWS = np.zeros((0, 1), np.float32)
 
 
 @dataclass(frozen=True)
@@ -51,7 +50,7 @@ class InstantFeedback(InstantDelivery):
     """Feedback that arrives one step later. `spikes` are the outputs of the step before."""
 
     def run(self, loop_arguments: tuple[Any, ...], y: Floats, spikes: Floats | None) -> None:
-        events = (np.empty(self.n_inputs + 1, kind) for kind in (np.int32, np.int32, np.float32))
+        events = room_for_events(1, self.n_inputs)
         loops.run_with_feedback(*loop_arguments, self.by_input, spikes, *events)
 
     def run_backward(self, loop_arguments: tuple[Any, ...], dy: Floats, d_spikes: Any) -> None:
@@ -114,26 +113,20 @@ class Population:
         trace = padded_empty(together, n_steps + 1, *state.shape[1:])
         outputs = np.empty((together, n_steps + 1, width), np.float32)
         step, adjoint = self.kernel.step(), self.kernel.adjoint(learned)
-        for first in range(0, n_samples, together):
-            part = slice(first, first + together)
-            size = len(lengths[part])
-            trace, outputs, before = trace[:size], outputs[:size], _rows(spikes, part)
-            trace[:, 0, :, :width], trace[:, 0, :, width:] = state[part], 0
-            run = self.coefficients, trace, current[part], lengths[part]
-            loops.replay(step, *run, outputs[:, 1:])
-            common = (
-                adjoint,
-                *run,
-                dy[part],
-                d_variables[part],
-                sums["coefficients"],
-                d_current[part],
-            )
-            if self.feedback is None:
-                loops.run_backward(*common, _NO_ROWS, _NO_ROWS, _NO_ROWS)
-            else:
+        if self.feedback is None:
+            given = self.coefficients, state, current, lengths, dy
+            found = d_variables, sums["coefficients"], d_current
+            loops.replay_and_go_back(step, adjoint, *given, *found, trace, outputs)
+        else:
+            for first in range(0, n_samples, together):
+                part = slice(first, first + together)
+                outputs = outputs[: len(lengths[part])]
+                run = self.coefficients, trace[: len(outputs)], current[part], lengths[part]
+                loops.replay(step, *run, state[part], outputs[:, 1:])
+                found = d_variables[part], sums["coefficients"], d_current[part]
+                common = adjoint, *run, dy[part], *found
                 self.feedback.run_backward(common, dy[part], _rows(d_spikes, part))
-                sent = self.feedback.sent(outputs, before)
+                sent = self.feedback.sent(outputs, _rows(spikes, part))
                 self.feedback.backward(sent, lengths[part], d_current[part], sums["W_rec"], None)
         d_state[:] = d_variables[..., :width]
         return d_current

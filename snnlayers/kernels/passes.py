@@ -16,7 +16,7 @@ from .instant import InstantDelivery
 from .memory import Floats, Host, clear_padding, padded_copy, round_up
 from .neurons import InstantFeedback, NeuronKernel, Population
 from .products import add_rows
-from .simd import TILE
+from .simd import NARROW
 from .threads import share_batch
 
 
@@ -115,7 +115,7 @@ def _stages(plan: Plan, given: Arrays) -> tuple[Any, Population | None]:
 
 
 def _sample_floats(signal: Host) -> int:
-    return signal.shape[1] * round_up(signal.shape[2], TILE)
+    return signal.shape[1] * round_up(signal.shape[2], NARROW)
 
 
 def load(module: str) -> Any:

@@ -9,12 +9,15 @@ from numba import types
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import overload
 
-from .compiling import kernel, reads, writes
+from .compiling import inlined, kernel, reads, writes
 from .emitting import LANES
 from .memory import Floats, Host, Ints
 from .simd import (
+    NARROW,
     SQUARE,
     TILE,
+    address,
+    count_bits,
     item,
     load,
     load_clipped,
@@ -25,6 +28,8 @@ from .simd import (
 )
 
 PANEL = 2 * LANES
+SPARE_EVENTS = 8
+"""The room that `find_events` needs past the last event."""
 _DEPTH = 256  # a panel this deep stays in the first-level cache
 _HEIGHT = 128
 
@@ -39,16 +44,21 @@ def find_events(x: Host, starts: Ints, columns: Ints, values: Floats) -> bool:
     count = 0
     for row in range(x.shape[0]):
         starts[row] = count
-        if count + x.shape[1] > columns.size:
+        if count + x.shape[1] + SPARE_EVENTS > columns.size:
             return False
         for first in range(0, x.shape[1], 64):
             bits = nonzero_bits(x, (row, first))
-            while bits:
-                column = first + trailing_zeros(bits)
-                columns[count] = column
-                values[count] = item(x, (row, column))
-                count += 1
-                bits &= bits - 1
+            end = count + count_bits(bits)
+            while True:  # writing too many costs less than a branch that cannot be foreseen
+                for place in range(SPARE_EVENTS):
+                    address(columns, (count + place,))[0] = first + trailing_zeros(bits)
+                    bits &= bits - 1
+                count += SPARE_EVENTS
+                if not bits:
+                    break
+            count = end
+        for event in range(starts[row], count):
+            address(values, (event,))[0] = item(x, (row, item(columns, (event,))))
     starts[x.shape[0]] = count
     return True
 
@@ -71,18 +81,29 @@ def transpose_events(
             new_values[place] = item(values, (event,))
 
 
+@inlined
+def _add_event_tile(
+    events: Any, table: Floats, base: Floats, out: Floats, first: int, width: int
+) -> None:
+    starts, columns, values = events
+    for row in range(out.shape[0]):
+        total = load_clipped(base, (row, first), width)
+        for event in range(item(starts, (row,)), item(starts, (row + 1,))):
+            weights = load(table, (item(columns, (event,)), first), width)
+            total = multiply_add(item(values, (event,)), weights, total)
+        store(out, (row, first), total)
+
+
 @kernel((*_EVENTS_IN, reads(2), reads(2), writes(2)))
 def add_event_rows(
     starts: Ints, columns: Ints, values: Floats, table: Floats, base: Floats, out: Floats
 ) -> None:
     """`out = base + events @ table`, touching only the rows of `table` that have an event."""
     for first in range(0, out.shape[1], TILE):
-        for row in range(out.shape[0]):
-            total = load_clipped(base, (row, first), TILE)
-            for event in range(item(starts, (row,)), item(starts, (row + 1,))):
-                weights = load(table, (item(columns, (event,)), first), TILE)
-                total = multiply_add(item(values, (event,)), weights, total)
-            store(out, (row, first), total)
+        if out.shape[1] - first > NARROW:
+            _add_event_tile((starts, columns, values), table, base, out, first, TILE)
+        else:
+            _add_event_tile((starts, columns, values), table, base, out, first, NARROW)
 
 
 def _entry(x, row, column):  # type: ignore[no-untyped-def]
@@ -127,10 +148,10 @@ def add_product(x: Any, table: Floats, base: Floats, out: Floats) -> None:
 @kernel((reads(2), writes(2)))
 def add_rows(table: Floats, total: Floats) -> None:
     """`total[0] += table.sum(axis=0)`."""
-    for first in range(0, total.shape[1], TILE):
-        running = load_clipped(total, (0, first), TILE)
+    for first in range(0, total.shape[1], NARROW):
+        running = load_clipped(total, (0, first), NARROW)
         for row in range(len(table)):
-            running = multiply_add(types.float32(1), load(table, (row, first), TILE), running)
+            running = multiply_add(types.float32(1), load(table, (row, first), NARROW), running)
         store(total, (0, first), running)
 
 

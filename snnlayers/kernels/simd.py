@@ -14,6 +14,7 @@ from numba.extending import intrinsic, models, register_model
 
 from .emitting import (
     FLOAT,
+    INT32,
     INT64,
     Builder,
     Place,
@@ -27,6 +28,10 @@ from .emitting import (
 
 TILE = 64
 """The floats that a kernel sums at once: enough to hide the latency of a multiply-add."""
+NARROW = 32
+"""The tile for rows that are no longer than this."""
+LINE = 16
+"""The floats in a cache line."""
 SQUARE = 8
 """The side of the blocks that `transpose_square` turns."""
 
@@ -63,6 +68,23 @@ def address(_: Any, array: Any, index: Any) -> Typed:
         return Place(context, builder, signature, args).pointer()
 
     return types.CPointer(array.dtype)(array, index), generate
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Typed:
+    """Ask for the cache line of `array[index]`, where the processor would not foresee its use."""
+
+    def generate(context: Any, builder: Builder, signature: Any, args: Any) -> None:
+        pointer = Place(context, builder, signature, args).pointer()
+        byte = builder.bitcast(pointer, ir.IntType(8).as_pointer())
+        call_llvm(builder, "prefetch.p0", ir.VoidType(), byte, INT32(0), INT32(3), INT32(1))
+
+    return types.void(array, index), generate
+
+
+@intrinsic
+def count_bits(_: Any, bits: Any) -> Typed:
+    return bits(bits), lambda context, builder, signature, args: builder.ctpop(args[0])
 
 
 @intrinsic(prefer_literal=True)
@@ -131,9 +153,13 @@ def nonzero_bits(_: Any, array: Any, index: Any) -> Typed:
 
     def generate(context: Any, builder: Builder, signature: Any, args: Any) -> ir.Value:
         place = Place(context, builder, signature, args)
-        values = emit_load(builder, place.pointer(), 64, place.room())
+        values = emit_load(builder, place.pointer(), 64, place.reach(array.dtype.bitwidth // 8))
         compare = builder.fcmp_unordered if array.dtype == types.float32 else builder.icmp_unsigned
-        return builder.bitcast(compare("!=", values, values.type(None)), INT64)
+        bits = builder.bitcast(compare("!=", values, values.type(None)), INT64)
+        # Reading on into the next rows is far quicker than a masked load of bytes.
+        in_row = builder.sub(builder.shl(INT64(1), place.room()), INT64(1))
+        is_last = builder.icmp_signed("<", place.room(), INT64(64))
+        return builder.select(is_last, builder.and_(bits, in_row), bits)
 
     return types.int64(array, index), generate
 

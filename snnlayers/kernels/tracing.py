@@ -28,7 +28,7 @@ def trace_step(neuron: Dynamics, names: Sequence[str], n_variables: int) -> str:
         y, after = neuron.step(dict(zip(names, coefficients, strict=True)), state, x[0])
         return [(y,), after]
 
-    return _listing(step, len(names), n_variables, 1)
+    return _listing(step, (len(names), n_variables, 1), signals=(2, 3))
 
 
 def trace_adjoint(
@@ -50,11 +50,17 @@ def trace_adjoint(
         d_free, d_before, dx = pull_back((dy, d_after))
         return [(dx,), d_before, tuple(s + d_free[n] for s, n in zip(sums, learned, strict=True))]
 
-    return _listing(adjoint, len(names), n_variables, 1, 1, n_variables, len(learned))
+    sizes = len(names), n_variables, 1, 1, n_variables, len(learned)
+    return _listing(adjoint, sizes, signals=(2, 3))
 
 
-def _listing(function: Callable[..., list[Variables]], *group_sizes: int) -> str:
-    """JSON with `operations`, each `[name, *operands]`, and `outputs`, groups of their numbers."""
+def _listing(
+    function: Callable[..., list[Variables]], group_sizes: Sequence[int], signals: Sequence[int]
+) -> str:
+    """JSON with `operations`, each `[name, *operands]`, and `outputs`, groups of their numbers.
+
+    `signals` are the groups, counting inputs and then outputs, whose rows have no padding.
+    """
     scalar = jax.ShapeDtypeStruct((), jnp.float32)
     groups = [(scalar,) * size for size in group_sizes]
     traced, shapes = jax.make_jaxpr(function, return_shape=True)(*groups)
@@ -66,7 +72,7 @@ def _listing(function: Callable[..., list[Variables]], *group_sizes: int) -> str
         raise UntranslatableError("the output and the state must be float32")
     outputs = jax.tree.unflatten(jax.tree.structure(shapes), results)
     program = {"n_input_groups": len(groups), "operations": operations, "outputs": outputs}
-    return json.dumps(program)
+    return json.dumps(program | {"signals": signals})
 
 
 def _inline(traced: Any, arguments: list[int], operations: list[list[Any]]) -> list[int]:
