@@ -59,14 +59,17 @@ def test_a_convolutional_network_learns_the_direction_of_a_moving_dot(tmp_path):
     )
 
 
-@settings(max_examples=6)
+@pytest.mark.parametrize("share_kept", [0.1, 1])  # by events, and as a dense product
+@settings(max_examples=5)
 @given(seed=st.integers(1, 2**32))
-def test_the_convolution_kernel_matches_core(seed):
+def test_the_convolution_kernel_matches_core(share_kept, seed):
     pick = np.random.default_rng(seed).choice
     sizes = {name: pick([1, 2, 3], 2).tolist() for name in ("kernel_size", "stride", "dilation")}
     x = plain.spikes(pick([1, 5]), pick([1, 9]), pick([1, 3, 37]), pick([7, 50]), 9)
-    layer, results = Conv2d(int(pick([1, 5, 19])), padding=int(pick(3)), **sizes), []
+    x = (x + 1) * (np.random.default_rng(seed).random(x.shape) < share_kept)
+    layer, results = Conv2d(int(pick([1, 5, 19, 70])), padding=int(pick(3)), **sizes), []
     dy = plain.noise(*layer.initialize(X=x).predict(x).shape)
+    snn.set_value(layer, "b", plain.noise(layer.get_dim("nO")))
     for backend in ("kernels", "core"):
         with snn.use_backend(backend):
             y, backprop = layer.begin_update(x.astype(np.uint8) if seed % 2 else x)

@@ -67,8 +67,8 @@ def simulate(
     return spread.simulate(run, circuit, params, x, lengths), {}
 
 
-def convolve(stride: Pair, dilation: Pair, frames: Array, weight: Array) -> Array:
-    """`core.convolution.convolve`, likewise."""
+def convolve(stride: Pair, dilation: Pair, frames: Array, weight: Array, bias: Array) -> Array:
+    """`core.convolution.convolve` plus a bias, likewise."""
     work = frames.size * weight[:, 0].size * _CONVOLUTION_WORK // (stride[0] * stride[1])
     if (
         _SPREAD.get() is None
@@ -77,8 +77,9 @@ def convolve(stride: Pair, dilation: Pair, frames: Array, weight: Array) -> Arra
     ):
         from . import convolution as on_kernels
 
-        return on_kernels.convolve(stride, dilation, frames, weight)
-    return convolution.convolve(stride, dilation, frames, weight)
+        frames = frames if frames.dtype == "uint8" else frames.astype("float32")
+        return on_kernels.convolve(stride, dilation, frames, weight, bias)
+    return convolution.convolve(stride, dilation, frames, weight) + bias[None, :, None, None]
 
 
 def _with_traces(

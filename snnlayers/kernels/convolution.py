@@ -1,7 +1,6 @@
 """`core.convolution.convolve` on the kernels, with a first-order reverse derivative.
 
-It is a product whose left matrix is never built: the entry for an output pixel and a tap lies in
-the frames at the sum of their two offsets. With the two exchanged, it gives the weights' gradient.
+Sparse frames go by events, and others as a dense product. Both add their terms in the same order.
 """
 
 from collections.abc import Iterator
@@ -12,110 +11,129 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from numba import types
 
 from ..core.convolution import Pair
-from . import products
+from ..core.delays import is_live
+from . import patches, products
 from .calling import Arrays, call_host
-from .compiling import kernel, reads, writes
-from .memory import Floats, Ints, padded_empty, padded_zeros
+from .instant import Events, find_events
+from .memory import Floats, Host, padded_copy, padded_width, padded_zeros, repeated, round_up
+from .patches import Patches
 from .threads import share_batch
 
-_PATCHES = types.Tuple((reads(1), reads(1, types.int32), reads(1, types.int32)))
-_add_product = kernel((_PATCHES, reads(2), reads(2), writes(2)))(products.add_product.py_func)
-_BLOCK_PIXELS = 2048
+_DENSEST_EVENTS = 0.15  # above this share of non-zero inputs, the dense product is faster
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(0, 1))
-def convolve(stride: Pair, dilation: Pair, frames: Array, weight: Array) -> Array:
+def convolve(stride: Pair, dilation: Pair, frames: Array, weight: Array, bias: Array) -> Array:
     sides = zip(frames.shape[2:], weight.shape[2:], stride, dilation, strict=True)
     size = [(side - (taps - 1) * gap - 1) // step + 1 for side, taps, step, gap in sides]
-    given = {"x": frames, "W": weight}
-    return call_host(
-        partial(_forward, stride, dilation), given, {"y": (len(frames), len(weight), *size)}
-    )["y"]
+    given, shape = {"x": frames, "W": weight, "b": bias}, (len(frames), len(weight), *size)
+    return call_host(partial(_forward, stride, dilation), given, {"y": shape})["y"]
 
 
-def _pull_back(stride: Pair, dilation: Pair, kept: tuple[Array, Array], dy: Array) -> tuple:
-    frames, weight = kept
-    given = {"x": frames, "dy": dy}
-    d_weight = call_host(partial(_weight_gradient, stride, dilation), given, {"W": weight.shape})[
-        "W"
-    ]
-    if frames.dtype != jnp.float32:
-        return None, d_weight
-    # The adjoint is a convolution too: of the spread-out gradient, with the kernel turned round.
-    margins = [(0, 0, 0)] * 2
-    for side, out, taps, step, gap in zip(
-        frames.shape[2:], dy.shape[2:], weight.shape[2:], stride, dilation, strict=True
-    ):
-        margins.append(((taps - 1) * gap, side - 1 - (out - 1) * step, step - 1))
-    spread = jax.lax.pad(dy, jnp.float32(0), margins)
-    return convolve((1, 1), dilation, spread, weight[:, :, ::-1, ::-1].swapaxes(0, 1)), d_weight
+def _run_and_keep(stride: Pair, dilation: Pair, *inputs: Any) -> tuple[Array, tuple]:
+    frames, weight, bias = (one.value for one in inputs)
+    # Whether the frames want a gradient must reach the backward pass as structure, not as data.
+    wanted = ((),) if inputs[0].perturbed and frames.dtype == jnp.float32 else ()
+    return convolve(stride, dilation, frames, weight, bias), (frames, weight, wanted)
 
 
-convolve.defvjp(lambda *args: (convolve(*args), args[2:]), _pull_back)
+def _pull_back(stride: Pair, dilation: Pair, kept: tuple, dy: Any) -> tuple:
+    frames, weight, wanted = kept
+    if not is_live(dy):
+        return None, None, None
+    shapes = {"W": weight.shape, "b": (len(weight),)} | ({"x": frames.shape} if wanted else {})
+    given = {"x": frames, "W": weight, "dy": dy}
+    gradients = call_host(partial(_backward, stride, dilation), given, shapes)
+    return gradients.get("x"), gradients["W"], gradients["b"]
+
+
+convolve.defvjp(_run_and_keep, _pull_back, symbolic_zeros=True)
 
 
 def _forward(stride: Pair, dilation: Pair, given: Arrays, out: Arrays) -> None:
     x, weight, y = given["x"], given["W"], out["y"]
-    table = padded_zeros(weight[0].size, len(weight))
-    table[:, : len(weight)] = weight.reshape(len(weight), -1).T
-    pixels, taps = _offsets(stride, dilation, x.shape, weight.shape, y.shape)
+    table, bias = padded_copy(weight.reshape(len(weight), -1).T), padded_copy(given["b"])
+    layout = patches.patches_of(stride, dilation, x.shape[1:], weight.shape[2:], y.shape[2:])
 
     def work(groups: list[slice]) -> None:
-        for part, patches, rows in _blocks(groups, x, y, pixels):
-            wide = rows[:, : -(-len(weight) // products.PANEL) * products.PANEL]
-            _add_product(
-                (*patches, taps), table, np.broadcast_to(np.zeros_like(wide[0]), wide.shape), wide
-            )
-            products.transpose(_by_frame(rows, y[part]), y[part].reshape(*y[part].shape[:2], -1))
+        for part, rows in _blocks(groups, layout, len(weight)):
+            wide = rows[:, : round_up(len(weight), products.PANEL)]
+            if events := _find_events(x[part]):
+                rows[:] = bias
+                patches.scatter(
+                    *events, layout.links[0], *layout.ends[1], *layout.ends[0], table, wide
+                )
+            else:
+                matrix = _flat(x[part]), layout.pixels[: len(rows)], layout.taps
+                patches.add_product(matrix, table, repeated(bias, len(rows)), wide)
+            products.transpose(_by_frame(rows, y[part]), _planes(y[part]))
 
     share_batch(len(x), y[0].size, work)
 
 
-def _weight_gradient(stride: Pair, dilation: Pair, given: Arrays, out: Arrays) -> None:
-    x, dy, gradient = given["x"], given["dy"], out["W"]
-    pixels, taps = _offsets(stride, dilation, x.shape, gradient.shape, dy.shape)
+def _backward(stride: Pair, dilation: Pair, given: Arrays, out: Arrays) -> None:
+    x, weight, dy = given["x"], given["W"], given["dy"]
+    layout = patches.patches_of(stride, dilation, x.shape[1:], weight.shape[2:], dy.shape[2:])
+    by_tap = padded_copy(weight.transpose(0, 2, 3, 1).reshape(len(weight), -1))
 
     def work(groups: list[slice]) -> Floats:
-        sums = padded_zeros(len(taps), len(gradient))[:, : len(gradient)]
-        for part, (flat, places), rows in _blocks(groups, x, dy, pixels):
-            products.transpose(dy[part].reshape(*dy[part].shape[:2], -1), _by_frame(rows, dy[part]))
-            _add_product((flat, taps, places), rows, sums, sums)
-        return sums
+        sums = padded_zeros(len(layout.taps) + 1, len(weight))  # the last row is the bias's
+        wide = sums[:-1, : round_up(len(weight), products.PANEL)]
+        for part, rows in _blocks(groups, layout, len(weight)):
+            products.transpose(_planes(dy[part]), _by_frame(rows, dy[part]))
+            products.add_rows(rows, sums[-1:, : len(weight)])
+            if events := _find_events(x[part]):
+                patches.scatter(
+                    *events, layout.links[0], *layout.ends[0], *layout.ends[1], rows, wide
+                )
+            else:
+                matrix = _flat(x[part]), layout.taps, layout.pixels[: len(rows)]
+                patches.add_product(matrix, rows, wide, wide)
+            if "x" in out:
+                _send_back(layout, _by_frame(rows, dy[part]), by_tap, out["x"][part])
+        return sums[:, : len(weight)]
 
-    gradient[:] = np.sum(share_batch(len(x), dy[0].size, work), axis=0).T.reshape(gradient.shape)
-
-
-def _offsets(
-    stride: Pair, dilation: Pair, x_shape: Any, w_shape: Any, y_shape: Any
-) -> tuple[Ints, Ints]:
-    """Where in a block of frames each output pixel's patch starts, and each tap within that."""
-    channels, height, width = x_shape[1:]
-
-    def grid(sizes: Any, steps: tuple[int, ...]) -> Ints:
-        axes = np.ix_(*(np.arange(size) * step for size, step in zip(sizes, steps, strict=True)))
-        return np.ravel(sum(axes)).astype(np.int32)
-
-    n_frames = max(1, _BLOCK_PIXELS // (y_shape[2] * y_shape[3]))
-    pixels = grid(
-        (n_frames, *y_shape[2:]), (channels * height * width, stride[0] * width, stride[1])
-    )
-    return pixels, grid(w_shape[1:], (height * width, dilation[0] * width, dilation[1]))
+    sums = np.sum(share_batch(len(x), dy[0].size, work), axis=0)
+    out["W"][:], out["b"][:] = sums[:-1].T.reshape(weight.shape), sums[-1]
 
 
-def _blocks(
-    groups: list[slice], x: Any, y: Floats, pixels: Ints
-) -> Iterator[tuple[slice, tuple, Floats]]:
-    """A few frames at a time: which, their values with their pixels, and a row for each pixel."""
-    per_frame, rows = y[0, 0].size, padded_empty(len(pixels), y.shape[1])
-    rows.fill(0)
+def _send_back(layout: Patches, d_frames: Floats, by_tap: Floats, dx: Floats) -> None:
+    """Work out the gradient of each patch, then add up what falls on each place."""
+    n_pairs, channels = len(layout.links[1]), dx.shape[1]
+    flat = np.zeros(n_pairs * channels + padded_width(channels), np.float32)
+    d_patches = flat[: n_pairs * channels].reshape(layout.n_pixels, -1)
+    # The same values with a row for each pixel and tap. Rows overlap, to be long enough to load.
+    table = np.ndarray((n_pairs, padded_width(channels)), np.float32, flat, 0, (4 * channels, 4))
+    zeros, ones = np.zeros(d_patches.shape[1], np.float32), np.ones(n_pairs, np.float32)
+    d_places = np.empty((len(dx), layout.n_places, channels), np.float32)
+    for d_rows, total in zip(d_frames, d_places, strict=True):
+        products.add_product(d_rows, by_tap, repeated(zeros, len(d_rows)), d_patches)
+        products.add_event_rows(*layout.links, ones, table, repeated(zeros, len(total)), total)
+    products.transpose(d_places, _planes(dx))
+
+
+def _blocks(groups: list[slice], layout: Patches, width: int) -> Iterator[tuple[slice, Floats]]:
+    """A few frames at a time, with a row for each of their output pixels."""
+    rows = padded_zeros(len(layout.pixels), width)
     for group in groups:
-        for first in range(group.start, group.stop, len(pixels) // per_frame):
-            part = slice(first, min(first + len(pixels) // per_frame, group.stop))
-            count = (part.stop - first) * per_frame
-            yield part, (np.asarray(x[part], np.float32).ravel(), pixels[:count]), rows[:count]
+        for first in range(group.start, group.stop, layout.n_frames):
+            count = min(layout.n_frames, group.stop - first)
+            yield slice(first, first + count), rows[: count * layout.n_pixels]
+
+
+def _find_events(frames: Host) -> Events | None:
+    planes = frames.reshape(-1, frames[0, 0].size)
+    return find_events(planes, _DENSEST_EVENTS * planes.shape[1])
+
+
+def _flat(frames: Host) -> Floats:
+    return np.asarray(frames, np.float32).ravel()
+
+
+def _planes(frames: Floats) -> Floats:
+    return frames.reshape(*frames.shape[:2], -1)
 
 
 def _by_frame(rows: Floats, frames: Floats) -> Floats:

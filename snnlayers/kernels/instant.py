@@ -25,7 +25,7 @@ _BLOCK_FLOATS = 262_144
 _BLOCK_ROWS = 1024
 _SMALL_SAMPLE = 16_000
 
-_Events = tuple[Ints, Ints, Floats]
+Events = tuple[Ints, Ints, Floats]
 
 
 class InstantDelivery:
@@ -51,7 +51,7 @@ class InstantDelivery:
         x, lengths = _evened(x, lengths)
         for rows, out_rows in _valid_rows(lengths, x, out):
             base = repeated(bias, len(rows))
-            if events := self._find_events(rows):
+            if events := find_events(rows, self.most_events):
                 products.add_event_rows(*events, self.by_input, base, out_rows)
             else:
                 products.add_product(np.asarray(rows, np.float32), self.by_input, base, out_rows)
@@ -65,7 +65,7 @@ class InstantDelivery:
         """Add to `sums` and fill `dx`. `d_out` has padded rows, and is 0 past each length."""
         total, (x, lengths) = sums[:, : self.n_outputs], _evened(x, lengths)
         for rows, d_rows in _valid_rows(lengths, x, d_out):
-            if events := self._find_events(rows):
+            if events := find_events(rows, self.most_events):
                 by_column = _transpose_events(*events, self.n_inputs)
                 products.add_event_rows(*by_column, d_rows, total, total)
             else:
@@ -77,12 +77,6 @@ class InstantDelivery:
 
     def write_gradients(self, sums: Floats, d_weight: Floats, d_delay: Floats | None) -> None:
         products.transpose(sums[None, :, : self.n_outputs], d_weight[None])
-
-    def _find_events(self, rows: Host) -> _Events | None:
-        if self.most_events <= 0:
-            return None
-        events = room_for_events(len(rows), int(self.most_events * len(rows)) + self.n_inputs)
-        return events if products.find_events(rows, *events) else None
 
 
 def _evened(x: Host, lengths: Ints) -> tuple[Host, Ints]:
@@ -106,12 +100,20 @@ def _valid_rows(lengths: Ints, *signals: Host) -> Iterator[tuple[Host, ...]]:
             yield tuple(matrix[top : top + size] for matrix in run)
 
 
-def room_for_events(n_rows: int, most: int) -> _Events:
+def find_events(rows: Host, most_per_row: float) -> Events | None:
+    """The non-zero entries, unless there are too many."""
+    if most_per_row <= 0:
+        return None
+    events = room_for_events(len(rows), int(most_per_row * len(rows)) + rows.shape[1])
+    return events if products.find_events(rows, *events) else None
+
+
+def room_for_events(n_rows: int, most: int) -> Events:
     room = most + products.SPARE_EVENTS
     return np.empty(n_rows + 1, np.int32), np.empty(room, np.int32), np.empty(room, np.float32)
 
 
-def _transpose_events(starts: Ints, columns: Ints, values: Floats, n_columns: int) -> _Events:
+def _transpose_events(starts: Ints, columns: Ints, values: Floats, n_columns: int) -> Events:
     count = starts[-1]
     events = (
         np.zeros(n_columns + 2, np.int32),

@@ -14,7 +14,7 @@ Floats: TypeAlias = NDArray[np.float32]
 Ints: TypeAlias = NDArray[np.int32]
 Host: TypeAlias = NDArray[Any]
 
-_FRESH_BYTES = 30 * 2**20  # a buffer this large comes straight from the system at every step
+_FRESH_BYTES = 4 * 2**20  # a buffer this large may well come straight from the system
 
 
 def round_up(size: int, multiple: int) -> int:

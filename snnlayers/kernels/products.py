@@ -160,11 +160,13 @@ def transpose(source: Host, target: Floats) -> None:
     """`target[g, c, r] = source[g, r, c]`."""
     n_groups, n_rows, n_columns = source.shape
     for group in range(n_groups):
-        for top in range(0, n_rows, SQUARE):
-            for left in range(0, n_columns, SQUARE):
-                if top + SQUARE <= n_rows and left + SQUARE <= n_columns:
-                    transpose_square(source, (group, top, left), target, (group, left, top))
-                    continue
-                for row in range(top, min(top + SQUARE, n_rows)):
-                    for column in range(left, min(left + SQUARE, n_columns)):
-                        target[group, column, row] = item(source, (group, row, column))
+        if n_rows < SQUARE or n_columns < SQUARE:
+            for row in range(n_rows):
+                for column in range(n_columns):
+                    address(target, (group, column, row))[0] = item(source, (group, row, column))
+            continue
+        for row in range(0, n_rows, SQUARE):
+            for column in range(0, n_columns, SQUARE):
+                # The last squares overlap those before them.
+                top, left = min(row, n_rows - SQUARE), min(column, n_columns - SQUARE)
+                transpose_square(source, (group, top, left), target, (group, left, top))

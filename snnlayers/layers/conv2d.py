@@ -64,10 +64,10 @@ class ConvProgram(WeightedProgram):
         self, params: Params, state: State, x: Array, lengths: Lengths, key: Array | None
     ) -> tuple[Array, State]:
         frames = x.reshape(math.prod(x.shape[:2]), *x.shape[2:])
-        y = self.convolve(frames, params["W"]) + params["b"][None, :, None, None]
+        y = self.convolve(frames, params["W"], params["b"])
         return y.reshape(*x.shape[:2], *y.shape[1:]), state
 
-    def convolve(self, frames: Array, weight: Array) -> Array:
+    def convolve(self, frames: Array, weight: Array, bias: Array) -> Array:
         if weight.ndim != 4 or weight.shape[1] != frames.shape[1]:
             raise ValueError(
                 f"W must have {frames.shape[1]} input channels; got shape {weight.shape}"
@@ -75,7 +75,7 @@ class ConvProgram(WeightedProgram):
         padded = jnp.pad(frames, [(0, 0), (0, 0), *((size, size) for size in self.padding)])
         if ((np.array(weight.shape[2:]) - 1) * self.dilation >= padded.shape[2:]).any():
             raise ValueError(f"Conv2d: frames of {frames.shape[2:]} are smaller than the kernel")
-        return kernels.convolve(self.stride, self.dilation, padded, weight)
+        return kernels.convolve(self.stride, self.dilation, padded, weight, bias)
 
 
 def init(model: Model, X: Any = None, Y: Any = None) -> None:
