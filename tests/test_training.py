@@ -6,13 +6,14 @@ from thinc.api import (
     Adam,
     CategoricalCrossentropy,
     Linear,
+    Model,
     Relu,
     Softmax,
     chain,
     fix_random_seed,
 )
 
-from snnlayers import LIF, DelayedSynapse, Readout, SpikingLayer, evaluate, fit, get_value
+from snnlayers import LIF, DelayedSynapse, Readout, SpikingLayer, evaluate, fit, get_value, jit
 from snnlayers.data import interval_task
 
 
@@ -120,3 +121,31 @@ def test_mistakes_are_refused():
         fit(Softmax(3), (X, labels - 1), progress=False)
     with pytest.raises(ValueError, match=r"dt=0\.5 in DelayedSynapse and dt=1 in LIF"):
         fit(chain(DelayedSynapse(3, max_delay=2, dt=0.5), LIF()), (X, labels))
+
+
+@pytest.mark.parametrize("wrap", [lambda model: model, jit])
+@pytest.mark.parametrize("start", ["synapse", "shared synapse", "in-place shift"])
+def test_fit_takes_the_step_of_the_plain_loop_on_float_input(wrap, start):
+    def shift(layer, X, is_train):
+        X += layer.get_param("b")
+        return X, lambda dY: layer.inc_grad("b", dY.sum(axis=(0, 1))) or dY
+
+    def build():
+        fix_random_seed(0)
+        synapse = DelayedSynapse(4, 4, max_delay=3)
+        first = {
+            "synapse": [],
+            "shared synapse": [synapse],
+            "in-place shift": [Model("shift", shift, params={"b": np.zeros(4, "f")})],
+        }
+        return chain(*first[start], synapse, Readout(3, 4)).initialize()
+
+    X, truths = plain.noise(6, 9, 4), np.eye(3, dtype="f")[np.arange(6) % 3]
+    fitted, looped = build(), build()
+    fit(wrap(fitted), (X.copy(), truths), epochs=1, optimizer=SGD(0.1), progress=False)
+    guesses, backprop = looped.begin_update(X)
+    backprop((guesses - truths) / len(X))
+    looped.finish_update(SGD(0.1))
+    for ours, theirs in zip(fitted.walk(), looped.walk(), strict=True):
+        for name in ours.param_names:
+            np.testing.assert_allclose(ours.get_param(name), theirs.get_param(name), atol=1e-5)

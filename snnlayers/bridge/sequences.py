@@ -106,8 +106,8 @@ class Buckets:
 class Fitted:
     """A batch as a compiled pass takes it, and the way back. With `buckets`, time may be padded."""
 
-    def __init__(self, batch: Batch, buckets: Buckets | None) -> None:
-        self.batch, self.needs_dx = batch, not is_discrete(batch.data)
+    def __init__(self, batch: Batch, buckets: Buckets | None, wants_dx: bool = True) -> None:
+        self.batch, self.needs_dx = batch, wants_dx and not is_discrete(batch.data)
         self.x, self.lengths = compact(batch.data), batch.lengths
         self.takes_lengths = buckets is not None and has_time(self.x)
         if buckets is not None and self.takes_lengths:

@@ -12,6 +12,7 @@ from .. import checks
 from ..core.spike_times import tangent_of
 from ..kernels.choice import tracing_neurons
 from .compiled import Arrays, Compiled
+from .discarding import is_discarded
 from .host import Host
 from .keeping import KEEPER, Visit, Wanted
 from .program import Program
@@ -58,7 +59,7 @@ def temporal_layer(
 def forward(model: Model, X: Any, is_train: bool) -> tuple[Any, Callable]:
     program: Program = model.attrs["program"]
     batch = read_input(model, X)
-    fitted = Fitted(batch, model.attrs["buckets"])
+    fitted = Fitted(batch, model.attrs["buckets"], not is_discarded(model, X))
     program.check_values(batch.data)
     trained, fixed = read_params(model, is_train)
     key, keeper = draw_key([fixed]) if is_train else None, KEEPER.get()

@@ -12,6 +12,7 @@ from thinc.layers.chain import forward as chain_forward
 
 from .blueprint import Blueprint, Trace, Values, add_gradients, read_all
 from .compiled import Compiled
+from .discarding import is_discarded
 from .placement import Placement
 from .program import Program
 from .sequences import Batch, Buckets, Fitted, unpack
@@ -51,7 +52,7 @@ def run_whole(model: Model, X: Any, is_train: bool, placement: Placement) -> tup
     except (TypeError, ValueError, KeyError) as error:
         raise Untraceable from error
     whole = _compile(Blueprint.of(layers, _is_setting), placement)
-    fitted = _fit(model, batch, whole.buckets)
+    fitted = _fit(model, batch, whole.buckets, not is_discarded(model, X))
 
     def reread() -> tuple[Values, Values]:
         return read_all(layers, is_train)
@@ -74,12 +75,12 @@ def run_whole(model: Model, X: Any, is_train: bool, placement: Placement) -> tup
     return fitted.output(y), backprop
 
 
-def _fit(model: Model, batch: Batch, buckets: Buckets) -> Fitted:
+def _fit(model: Model, batch: Batch, buckets: Buckets, wants_dx: bool) -> Fitted:
     if _takes_lengths(model):
-        return Fitted(batch, buckets)
+        return Fitted(batch, buckets, wants_dx)
     if batch.lengths is not None:
         raise Untraceable from ValueError("its stock layers take no unequal lengths once compiled")
-    return Fitted(batch, None)
+    return Fitted(batch, None, wants_dx)
 
 
 def _takes_lengths(model: Model) -> bool:

@@ -1,7 +1,7 @@
 """Delivery with a delay on every synapse."""
 
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -26,8 +26,16 @@ class DelayedDelivery:
         self.longest = int(steps.max())
         self.looking_back = cache(lambda lanes: (self.longest - steps) * np.int32(lanes))
         self.looking_ahead = cache(
-            lambda lanes: (weight.T.copy(), np.multiply(steps.T, np.int32(lanes), order="C"))
+            lambda lanes: (self._turned[0], self._turned[1] * np.int32(lanes))
         )
+
+    @cached_property
+    def _turned(self) -> tuple[Floats, Ints]:
+        """The weights and the steps, with a row for each input."""
+        turned = np.empty((2, self.n_inputs, self.n_outputs), np.float32)
+        transpose(self.weight[None], turned[:1])
+        transpose(self.steps.view(np.float32)[None], turned[1:])  # it only moves bits
+        return turned[0], turned[1].view(np.int32)
 
     def forward(self, x: Host, lengths: Ints, bias: Floats, out: Floats) -> None:
         n_past = x.shape[1] - out.shape[1]

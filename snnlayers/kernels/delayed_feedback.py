@@ -16,10 +16,8 @@ class DelayedFeedback(DelayedDelivery):
         self.shortest = int(steps.min())
 
     def run(self, loop_arguments: tuple[Any, ...], y: Floats, spikes: Floats | None) -> None:
-        step, coefficients, *by_sample = loop_arguments
-        for part in _vectors(len(y)):
-            synapses = self.weight, self.looking_back(len(y[part])), *self._room(y[part])
-            echoes.run(step, coefficients, *(a[part] for a in by_sample), *synapses, self.longest)
+        arrivals = np.empty((y.shape[1] + self.longest) * self.n_outputs, np.float32)
+        echoes.run(*loop_arguments, *self.looking_ahead(self.n_outputs), arrivals)
 
     def run_backward(
         self, loop_arguments: tuple[Any, ...], dy: Floats, d_spikes: Floats | None

@@ -1,6 +1,7 @@
 """The loops over time for feedback with delays.
 
-Signals are trains, as in `offsets`. One vector holds a step of eight samples or, for fewer
+Spikes are sparse, so each is scattered to where it will arrive. Gradients are dense, and are
+gathered from trains, as in `offsets`. One vector holds a step of eight samples or, for fewer
 samples, several steps: as many as the shortest delay lets be known in advance.
 """
 
@@ -43,7 +44,9 @@ def _gather(trains: Floats, weight: Floats, offset: Ints, q: int, out: Floats) -
             store(out, (d, 0), sum_d)
 
 
-@kernel((_FUNCTION, reads(2), writes(3), writes(3), _LENGTHS, writes(3), *_SYNAPSES, types.intp))
+@kernel(
+    (_FUNCTION, reads(2), writes(3), writes(3), _LENGTHS, writes(3), reads(2), _OFFSETS, writes(1))
+)
 def run(
     step: int,
     coefficients: Floats,
@@ -53,28 +56,27 @@ def run(
     y: Floats,
     weight: Floats,
     offset: Ints,
-    block: int,
-    trains: Floats,
     arrivals: Floats,
-    lead: int,
 ) -> None:
-    """Like `loops.run`, adding the feedback to `current`. `trains` start `lead` steps early."""
+    """Like `loops.run`, adding the feedback to `current`. The matrices have a row for each sender.
+
+    `arrivals` is room for a sample's (step, neuron), in which a delay is `offset`.
+    """
     width, stride, fixed = y.shape[2], coefficients.shape[1], address(coefficients, (0, 0))
-    lanes = len(lengths)
-    for t in range(max(lengths)):
-        if t % block == 0:
-            _gather(trains, weight, offset, t * lanes, arrivals)
-        for i in range(lanes):
-            if t >= lengths[i]:
-                continue
-            lane, place = t % block * lanes + i, (lead + t) * lanes + i
+    for i in range(len(lengths)):
+        arrivals[:] = 0
+        now = address(state, (i, 0, 0))
+        for t in range(lengths[i]):
+            due = t * width
             for n in range(width):
-                address(current, (i, t, n))[0] += item(arrivals, (n, lane))
-            now = address(state, (i, 0, 0))
+                address(current, (i, t, n))[0] += item(arrivals, (due + n,))
             rows = fixed, now, address(current, (i, t, 0)), address(y, (i, t, 0)), now
             call_rows(step, width, stride, rows)
-            for n in range(width):
-                address(trains, (n, place))[0] = item(y, (i, t, n))
+            for sender in range(width):
+                sent = item(y, (i, t, sender))
+                for n in range(width if sent != 0 else 0):
+                    place = due + item(offset, (sender, n)) + n
+                    address(arrivals, (place,))[0] += sent * item(weight, (sender, n))
 
 
 @kernel(

@@ -67,7 +67,7 @@ class Patches:
 
     @cached_property
     def links(self) -> tuple[Ints, Ints]:
-        """The pairs that read each place of a plane: where they start, and `pixel * n_taps + tap`."""
+        """What reads each place of a plane: where its links start, and `pixel * n_taps + tap`."""
         read = np.add.outer(self.pixels[: self.n_pixels], self.taps[: self.n_taps]).ravel()
         pairs = np.argsort(read, kind="stable")
         starts = np.searchsorted(read[pairs], np.arange(self.n_places + 1))

@@ -72,7 +72,7 @@ def fit(
     metrics = {"accuracy": accuracy} if accuracy else {}
     metrics |= {} if metric is None else {"metric": as_metric(metric, model)}
     get_dt(model)
-    optimizer = optimizer or Adam(5e-3)
+    optimizer = optimizer or Adam(5e-3, use_averages=False)  # nobody could ask for them
     if learn_rates:
         optimizer = LearnRates(optimizer, model, learn_rates)
     trainer = Trainer(model, optimizer, get_loss, metrics, as_schedule(schedule), augment)

@@ -13,6 +13,7 @@ import jax
 import numpy as np
 from thinc.api import Model
 
+from ..bridge.discarding import discarding_input_gradient
 from .batches import Examples
 from .health import Health
 from .losses import Loss, Metric
@@ -47,7 +48,8 @@ class Trainer:
         return dict(zip(("loss", *self.metrics), means, strict=True))
 
     def _step(self, X: Any, targets: Any, factor: float, epoch: int) -> list[float]:
-        outputs, backprop = self.model.begin_update(X)
+        with discarding_input_gradient(self.model, X):
+            outputs, backprop = self.model.begin_update(X)
         gradient, loss = self.get_loss(outputs, targets)
         if not math.isfinite(loss):
             cause = self.health.find_nan(X)
