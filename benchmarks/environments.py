@@ -6,8 +6,11 @@ They go in `benchmarks/.peers`, or in the folder that `SNNLAYERS_PEERS` names.
 import json
 import os
 import shutil
+import statistics
 import subprocess
 import sys
+import time
+from contextlib import ExitStack
 from pathlib import Path
 
 HERE = Path(__file__).parent
@@ -36,10 +39,38 @@ def python_for(name):
 
 def run_script(environment, script, *arguments):
     """Run a script in a peer's environment, or in ours for None, and read the JSON it ends with."""
-    python = sys.executable if environment is None else python_for(environment)
-    command = [python, HERE / script, *map(str, arguments)]
+    command = _command(environment, script, *arguments)
     output = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
     return json.loads(output.splitlines()[-1])
+
+
+def time_in_turns(sides, rounds=5):
+    """The figures of scripts that end in `workloads.report`, given as arguments of `run_script`.
+
+    They stay alive and take turns, so that a drift in the machine's speed affects all alike.
+    """
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with ExitStack() as stack:
+        processes, results = [], []
+        for side in sides:
+            processes.append(stack.enter_context(subprocess.Popen(_command(*side), **pipes)))
+            results.append(json.loads(processes[-1].stdout.readline()))
+        turns = [[_take_turn(process) for process in processes] for _ in range(rounds)]
+    return [
+        result | own[-1] | {"ms": statistics.median(turn["ms"] for turn in own)}
+        for result, *own in zip(results, *turns, strict=True)
+    ]
+
+
+def _take_turn(process):
+    time.sleep(0.1)  # the last side's threads may still be spinning
+    print(file=process.stdin, flush=True)
+    return json.loads(process.stdout.readline())
+
+
+def _command(environment, script, *arguments):
+    python = sys.executable if environment is None else python_for(environment)
+    return [python, HERE / script, *map(str, arguments)]
 
 
 def _newer_python():

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from environments import run_script
 from thinc.api import Adam, chain, fix_random_seed
-from workloads import SIZES, Workload, median_ms
+from workloads import SIZES, Workload, medians_ms
 
 import snnlayers as snn
 from snnlayers import Readout, SpikingLayer
@@ -137,22 +137,23 @@ OTHERS = {
 }
 
 
+def on_backend(backend, step):
+    with snn.use_backend(backend):
+        step()
+
+
 def main(words):
     print("| Feature | Size | Interface | ms | `core` alone | Ratio |\n" + "|---" * 6 + "|")
     for name, make in (dict(layer_cases()) | OTHERS).items():
         if all(word in name for word in words):
             fix_random_seed(0)
-            step, times = make(), {}
-            for backend in ("auto", "core"):
-                with snn.use_backend(backend):
-                    step(), step()
-                    times[backend] = median_ms(step, 3, 100, 0.3) / (
-                        8 if name.endswith("| fit") and "GLM" not in name else 1
-                    )
-            ratio = times["core"] / times["auto"]
-            print(
-                f"| {name} | {times['auto']:.3g} | {times['core']:.3g} | {ratio:.1f}x |", flush=True
-            )
+            step = make()
+            steps = [partial(on_backend, backend, step) for backend in ("auto", "core")]
+            for compile_ in steps * 2:
+                compile_()
+            n_batches = 8 if name.endswith("| fit") and "GLM" not in name else 1
+            ours, core = medians_ms(steps, 3, 100, 0.08) / n_batches
+            print(f"| {name} | {ours:.3g} | {core:.3g} | {core / ours:.1f}x |", flush=True)
     if not words:
         for name, ms in run_script("torch", "peer_features.py").items():
             print(f"{name}: {ms:.3g} ms")

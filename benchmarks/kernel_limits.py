@@ -61,7 +61,7 @@ def main():
             ROWS,
             sums,
         ),
-        "feedback delays": (8 * N * N, echoes._gather, trains, weight, lags, 0, out[:N]),
+        "feedback delays, backward": (8 * N * N, echoes._gather, trains, weight, lags, 0, out[:N]),
     }
     by_memory = {
         "finding events": (spikes.nbytes, products.find_events, spikes, *events),

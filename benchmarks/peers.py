@@ -1,4 +1,4 @@
-"""Time a training step beside the peers, each side in a process of its own, one after the other.
+"""Time a training step beside the peers, each side in a process of its own, taking turns.
 
 python benchmarks/peers.py [--extremes] [--chart FILE] [WORKLOAD...]
 
@@ -12,7 +12,7 @@ from pathlib import Path
 import delay_network
 import numpy as np
 import ours
-from environments import run_script
+from environments import time_in_turns
 from matplotlib.figure import Figure
 from workloads import EXTREMES, MAIN, WORKLOADS
 
@@ -36,7 +36,8 @@ def measure(name, folder):
     }
     np.savez(file, **arrays)
     sides = "snnlayers", "core alone", *PEERS[workload.max_delay > 0]
-    results = {side: run_script(*SIDES[side], name, file) for side in sides}
+    timed = time_in_turns([(*SIDES[side], name, file) for side in sides])
+    results = dict(zip(sides, timed, strict=True))
     for side, result in results.items():
         # Some reset a step later, or smooth their delays, so the rates are close and not equal.
         rates = result["rates"], results["snnlayers"]["rates"]

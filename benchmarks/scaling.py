@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from environments import run_script
+from environments import time_in_turns
 from workloads import SCALED
 
 
@@ -14,7 +14,7 @@ def main():
         np.savez(file := Path(folder, "no weights.npz"))
         for name, workload in SCALED.items():
             result, (n_in, n, n_out) = (
-                run_script(None, "ours.py", "auto", name, file),
+                time_in_turns([(None, "ours.py", "auto", name, file)])[0],
                 workload.widths,
             )
             work = workload.batch * workload.n_steps * n * (n_in + n_out + n * workload.recurrent)

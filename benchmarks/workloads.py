@@ -71,23 +71,25 @@ LEARN_RATE = 1e-5  # small, so that firing rates stay near their start while ste
 TAU = 10.0
 
 
-def median_ms(step, warm_up=3, repeats=15, seconds=3.0):
-    """Slow steps get fewer repeats, but at least three."""
+def median_ms(step, warm_up=3, repeats=15, seconds=3.0, fewest=4):
+    """Slow steps get fewer repeats."""
     times = []
-    while len(times) < warm_up + repeats and (sum(times) < seconds or len(times) < 4):
+    while len(times) < warm_up + repeats and (sum(times) < seconds or len(times) < fewest):
         start = time.perf_counter()
         step()
         times.append(time.perf_counter() - start)
     return 1000 * statistics.median(times[min(warm_up, len(times) // 4) :])
 
 
-def medians_ms(steps, rounds=5):
+def medians_ms(steps, rounds=5, repeats=7, seconds=3.0):
     """Each step's time, taken in turns so that a drift in the machine's speed affects all alike."""
-    return np.median([[median_ms(step, 2, 7) for step in steps] for _ in range(rounds)], axis=0)
+    return np.median(
+        [[median_ms(step, 2, repeats, seconds) for step in steps] for _ in range(rounds)], axis=0
+    )
 
 
 def report(prepare):
-    """Measure one side in this process, as `peers.py` asks on the command line.
+    """Measure one side in this process, once for each line that `time_in_turns` sends.
 
     `prepare(side, workload, layers)` gives a training step, and a function for the firing rates.
     """
@@ -99,9 +101,13 @@ def report(prepare):
     start = time.perf_counter()
     step, firing_rates = prepare(side, WORKLOADS[name], layers)
     step()
-    figures = {"first": time.perf_counter() - start, "ms": median_ms(step, 5, 50, 2.0)}
-    # Unlike getrusage, this does not count what the parent process had.
-    figures["mb"] = (
-        int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1e3
+    first = time.perf_counter() - start
+    step()
+    print(
+        json.dumps({"first": first, "rates": [float(rate) for rate in firing_rates()]}), flush=True
     )
-    print(json.dumps(figures | {"rates": [float(rate) for rate in firing_rates()]}))
+    for _ in sys.stdin:
+        ms = median_ms(step, 2, 50, 0.3, fewest=1)
+        # Unlike getrusage, this does not count what the parent process had.
+        peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]
+        print(json.dumps({"ms": ms, "mb": int(peak) / 1e3}), flush=True)

@@ -28,7 +28,7 @@ STEP_TAPS = np.select([_LAGS == 0, _LAGS == 1], [-1.0, 1.0])
 
 # A convolution's cost grows with the longest delay and a gather's does not.
 _LONGEST_CONVOLVED = 16
-_FEW_ROWS = 4
+FEW_ROWS = 4
 
 
 def whole_steps(delay: Array, max_steps: int) -> Array:
@@ -140,7 +140,7 @@ def _weigh(max_steps: int, n_past: int, steps: Array, x: Signal, weight: Weights
     padded = jnp.pad(x, ((0, 0), (max_steps - n_past, 0), (0, 0)))
     starts = max_steps - steps
     n_steps = x.shape[1] - n_past
-    if len(x) * n_steps <= _FEW_ROWS:  # a stream's step reads one value per synapse
+    if len(x) * n_steps <= FEW_ROWS:  # a stream's step reads one value per synapse
         places = (starts[None] + jnp.arange(n_steps)[:, None, None]) * x.shape[2]
         places += jnp.arange(x.shape[2])[None, None]
         flat = padded.reshape(len(x), padded.shape[1] * x.shape[2])

@@ -13,6 +13,7 @@ from ..context import setting
 from ..core import convolution
 from ..core.circuit import Simulate, has_synapse_delays, split_params, split_state
 from ..core.convolution import Pair
+from ..core.delays import FEW_ROWS
 from ..core.limits import check_circuit
 from ..core.segments import simulate_in_segments
 from ..core.spreading import Spread
@@ -22,13 +23,17 @@ BACKEND: ContextVar[str] = ContextVar("snnlayers_backend", default="auto")
 _SPREAD: ContextVar[Spread | None] = ContextVar("snnlayers_spread", default=None)
 _TRACES = ContextVar("snnlayers_traces", default=False)
 
-# Measured costs, in multiply-adds on XLA.
-_NEURON_WORK = 40  # a neuron's step on XLA
-_DELAY_WORK = 16  # a delayed synapse on XLA
+# In multiply-adds on XLA, fitted to the times of 620 layers of random sizes and kinds.
+_NEURON_WORK = 160  # a neuron's step on XLA
+_DELAY_WORK = 24  # a delayed synapse on XLA
+_DELAY_TABLE_WORK = 1000  # laying one out there
+_FEEDBACK_WORK = 3  # a synapse of feedback on XLA
+_FEEDBACK_STEP_WORK = 60_000  # a step of its loop
 _CONVOLUTION_WORK = 10  # a tap of a convolution on XLA
-_CALL_WORK = 12_000_000  # calling the kernels, through Python
-_TABLE_WORK = 200  # laying a weight out for them
-_ROW_WORK = 1500  # their least cost for a sample's step, as narrow rows leave vectors empty
+_CALL_WORK = 30_000_000  # calling the kernels, through Python
+_TABLE_WORK = 14  # laying a weight out for them
+_ROW_WORK = 230  # their least cost for a sample's step
+_INPUT_WORK = 6  # looking at an input for an event
 
 
 def use_backend(backend: str) -> AbstractContextManager[None]:
@@ -104,13 +109,22 @@ def _on_the_faster(
 
 
 def _kernels_pay(circuit: core.Circuit, params: Params, x: Signal) -> bool:
-    width, n_rows = len(params["W"]) if "W" in params else x.shape[-1], x.shape[0] * x.shape[1]
-    delayed = {"W": has_synapse_delays(params), "W_rec": "delay_rec" in params}
-    sizes = {name: params[name].size for name in delayed if name in params}
-    saved = sum(size * (_DELAY_WORK if delayed[name] else 1) for name, size in sizes.items())
-    saved += 0 if circuit.neuron is None else _NEURON_WORK * width
-    spent = _CALL_WORK + _TABLE_WORK * sum(sizes.values())
-    return _kernels_may(x, n_rows * (saved - _ROW_WORK) - spent)
+    batch, n_steps, n_inputs = x.shape
+    n_rows, width = batch * n_steps, len(params["W"]) if "W" in params else n_inputs
+    gain = -_CALL_WORK - n_rows * (_ROW_WORK + _INPUT_WORK * n_inputs)
+    if circuit.neuron is not None:
+        gain += n_rows * width * _NEURON_WORK
+    if "W_rec" in params:
+        gain += n_steps * _FEEDBACK_STEP_WORK
+    for name, is_delayed in (("W", has_synapse_delays(params)), ("W_rec", "delay_rec" in params)):
+        if is_delayed:
+            saved = n_rows * _DELAY_WORK + (n_rows > FEW_ROWS) * _DELAY_TABLE_WORK
+        elif name == "W_rec":
+            saved = (n_rows - batch) * _FEEDBACK_WORK
+        else:  # one sample keeps one core busy, and the gradient of floats is a dense product
+            saved = 0 if batch == 1 and x.dtype.kind == "f" else n_rows
+        gain += (saved - _TABLE_WORK) * params[name].size if name in params else 0
+    return _kernels_may(x, gain)
 
 
 def _kernels_may(x: Array, gain: int) -> bool:
