@@ -11,5 +11,5 @@ _ALIGNMENT = 64  # bytes
 
 def aligned_empty(shape: tuple[int, ...]) -> NDArray[np.float32]:
     room = np.empty(4 * math.prod(shape) + _ALIGNMENT, np.uint8)
-    start = ctypes.addressof(ctypes.c_char.from_buffer(room))  # `room.ctypes` is much slower
+    start = ctypes.addressof(ctypes.c_char.from_buffer(room.data))  # `room.ctypes` is slower
     return np.ndarray(shape, np.float32, room, -start % _ALIGNMENT)

@@ -158,7 +158,7 @@ def _fan_out(visit: Visit, name: str) -> Host:
     exists, program = get_value(visit.layer, name) != 0, visit.layer.attrs["program"]
     if not isinstance(program, ConvProgram):
         return exists.sum(axis=0)
-    counting = exists.astype(np.float32), np.zeros(len(exists), np.float32)
+    counting: Any = exists.astype(np.float32), np.zeros(len(exists), np.float32)
     reached = jax.grad(lambda frame: program.convolve(frame, *counting).sum())
     with use_backend("core"):
         return np.asarray(reached(np.zeros((1, *visit.batch.data.shape[2:]), np.float32))).ravel()
