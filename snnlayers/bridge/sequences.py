@@ -21,6 +21,8 @@ class Batch:
     data: Host
     lengths: Host | None
     repack: Callable[[Host], Any]
+    padded: Host | None = None
+    """If `data` was laid out here, the array it is the start of, which is as long as its bucket."""
 
     def some(self, most: int) -> "Batch":
         """At most so many samples, evenly spaced, since data is often sorted by class."""
@@ -41,7 +43,9 @@ class Batch:
         """The inverse of `valid_rows`."""
         if self.lengths is None:
             return rows.reshape(*self.data.shape[:-1], rows.shape[-1])
-        return _spread(rows, self.lengths, self.data.shape[1])
+        data = np.zeros((*self.data.shape[:2], *rows.shape[1:]), rows.dtype)
+        data[_valid(self.lengths, self.data.shape[1])] = rows
+        return data
 
 
 def unpack(X: Any) -> Batch:
@@ -61,9 +65,10 @@ def unpack(X: Any) -> Batch:
         )
         if lengths.sum() != len(rows) or (lengths < 0).any():
             raise ValueError(f"the lengths of a Ragged must add up to its {len(rows)} rows")
-        return Batch(
-            _spread(rows, lengths),
-            lengths,
+        ends = np.cumsum(lengths).tolist()
+        return _laid_out(
+            [rows[end - length : end] for end, length in zip(ends, lengths.tolist(), strict=True)],
+            rows,
             lambda y: Ragged(y[_valid(lengths, y.shape[1])], X.lengths),  # type: ignore[arg-type]
         )
     if isinstance(X, list | tuple):
@@ -73,13 +78,20 @@ def unpack(X: Any) -> Batch:
             raise ValueError(
                 f"a list must hold (time, features) arrays of one width; got shapes {shapes}"
             )
-        lengths = np.array([len(sample) for sample in samples], np.int32)
-        return Batch(
-            _spread(np.concatenate(samples), lengths),
-            lengths,
-            lambda y: [sample[:length] for sample, length in zip(y, lengths, strict=True)],
+        sizes, dtype = list(map(len, samples)), np.result_type(*{s.dtype for s in samples})
+        return _laid_out(
+            samples, samples[0][:0].astype(dtype), lambda y: [y[i, :n] for i, n in enumerate(sizes)]
         )
     return Batch(as_numbers(X), None, lambda y: y)
+
+
+def _laid_out(samples: list[Host], like: Host, repack: Callable[[Host], Any]) -> Batch:
+    lengths = np.array(list(map(len, samples)), np.int32)
+    longest = int(lengths.max(initial=0))
+    padded = np.zeros((len(samples), _bucket(longest), *like.shape[1:]), like.dtype)
+    for row, sample in zip(padded, samples, strict=True):
+        row[: len(sample)] = sample
+    return Batch(padded[:, :longest], lengths, repack, padded)
 
 
 class Buckets:
@@ -92,15 +104,15 @@ class Buckets:
     def __init__(self) -> None:
         self._exact: set[int] = set()
 
-    def pad(self, x: Host, lengths: Host | None) -> tuple[Host, Host | None]:
-        n_steps = x.shape[1]
+    def pad(self, batch: Batch) -> tuple[Host, Host | None]:
+        x, lengths, n_steps = batch.data, batch.lengths, batch.data.shape[1]
         if n_steps and lengths is None and len(self._exact) < _EXACT_LENGTHS:
             self._exact.add(n_steps)
         if n_steps == 1 or n_steps in self._exact:
-            return x, lengths
-        bucket = max(_SHORTEST_BUCKET, 1 << (n_steps - 1).bit_length())
+            return compact(x), lengths
+        x = compact(x if batch.padded is None else batch.padded)
         lengths = np.full(len(x), n_steps, np.int32) if lengths is None else lengths
-        return resize_time(x, bucket), lengths
+        return resize_time(x, _bucket(n_steps)), lengths
 
 
 class Fitted:
@@ -108,23 +120,29 @@ class Fitted:
 
     def __init__(self, batch: Batch, buckets: Buckets | None, wants_dx: bool = True) -> None:
         self.batch, self.needs_dx = batch, wants_dx and not is_discrete(batch.data)
-        self.x, self.lengths = compact(batch.data), batch.lengths
-        self.takes_lengths = buckets is not None and has_time(self.x)
+        self.takes_lengths = buckets is not None and has_time(batch.data)
         if buckets is not None and self.takes_lengths:
-            self.x, self.lengths = buckets.pad(self.x, self.lengths)
+            self.x, self.lengths = buckets.pad(batch)
+        else:
+            self.x, self.lengths = compact(batch.data), batch.lengths
 
     def unpadded(self, y: Host) -> Host:
         return resize_time(y, self.batch.data.shape[1]) if self.takes_lengths and y.ndim > 2 else y
 
     def output(self, y: Host) -> Any:
-        return self.batch.repack(self.unpadded(y)) if y.ndim > 2 else y
+        if y.ndim < 3:
+            return y
+        # Lists and `Ragged` take only the valid steps anyway.
+        return self.batch.repack(self.unpadded(y) if self.batch.padded is None else y)
 
     def gradient_in(self, name: str, dY: Any, shape: tuple[int, ...]) -> Host:
         """The gradient of an output that had `shape` before it went through `output`."""
         if not self.takes_lengths or len(shape) < 3:
             return check_gradient(name, unpack(dY).data, shape)
         given = shape[0], self.batch.data.shape[1], *shape[2:]
-        return resize_time(check_gradient(name, unpack(dY).data, given), shape[1])
+        gradient = unpack(dY)
+        check_gradient(name, gradient.data, given)
+        return resize_time(gradient.data if gradient.padded is None else gradient.padded, shape[1])
 
     def gradient_out(self, dx: Host | None) -> Any:
         return (
@@ -144,12 +162,9 @@ def resize_time(data: Host, n_steps: int) -> Host:
     return np.pad(data, ((0, 0), (0, n_steps - data.shape[1]), *[(0, 0)] * (data.ndim - 2)))
 
 
+def _bucket(n_steps: int) -> int:
+    return max(_SHORTEST_BUCKET, 1 << (n_steps - 1).bit_length()) if n_steps != 1 else 1
+
+
 def _valid(lengths: Host, n_steps: int) -> Host:
     return np.arange(n_steps) < lengths[:, None]
-
-
-def _spread(rows: Host, lengths: Host, n_steps: int | None = None) -> Host:
-    n_steps = lengths.max(initial=0) if n_steps is None else n_steps
-    data = np.zeros((len(lengths), n_steps, *rows.shape[1:]), rows.dtype)
-    data[_valid(lengths, n_steps)] = rows
-    return data

@@ -14,6 +14,7 @@ Floats: TypeAlias = NDArray[np.float32]
 Ints: TypeAlias = NDArray[np.int32]
 Host: TypeAlias = NDArray[Any]
 
+_FEW_STEPS = 40
 _FRESH_BYTES = 4 * 2**20  # a buffer this large may well come straight from the system
 
 
@@ -55,8 +56,13 @@ def are_whole(lengths: Ints, x: Host) -> bool:
 
 def clear_padding(x: Host, lengths: Ints) -> None:
     """Zero each sample of a (batch, time, ...) array past its length."""
-    if not are_whole(lengths, x):
+    if are_whole(lengths, x):
+        return
+    if x.shape[1] < _FEW_STEPS:
         x[np.arange(x.shape[1]) >= lengths[:, None]] = 0
+    else:  # a mask costs for every step, and a slice only for every sample
+        for sample, length in zip(x, lengths.tolist(), strict=True):
+            sample[length:] = 0
 
 
 def prefer_huge_pages(array: Host) -> None:
