@@ -6,7 +6,6 @@ They go in `benchmarks/.peers`, or in the folder that `SNNLAYERS_PEERS` names.
 import json
 import os
 import shutil
-import statistics
 import subprocess
 import sys
 import time
@@ -51,21 +50,21 @@ def time_in_turns(sides, rounds=5):
     """
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with ExitStack() as stack:
-        processes, results = [], []
+        processes = []
         for side in sides:
             processes.append(stack.enter_context(subprocess.Popen(_command(*side), **pipes)))
-            results.append(json.loads(processes[-1].stdout.readline()))
-        turns = [[_take_turn(process) for process in processes] for _ in range(rounds)]
-    return [
-        result | own[-1] | {"ms": statistics.median(turn["ms"] for turn in own)}
-        for result, *own in zip(results, *turns, strict=True)
-    ]
+            _wait_for(processes[-1])
+        for process in processes * rounds:
+            time.sleep(0.1)  # the last side's threads may still be spinning
+            print(file=process.stdin, flush=True)
+            _wait_for(process)
+        return [json.loads(process.communicate()[0]) for process in processes]
 
 
-def _take_turn(process):
-    time.sleep(0.1)  # the last side's threads may still be spinning
-    print(file=process.stdin, flush=True)
-    return json.loads(process.stdout.readline())
+def _wait_for(process):
+    while (line := process.stdout.readline()) != "\n":
+        if not line:
+            raise subprocess.CalledProcessError(process.wait(), process.args)
 
 
 def _command(environment, script, *arguments):

@@ -101,13 +101,14 @@ def report(prepare):
     start = time.perf_counter()
     step, firing_rates = prepare(side, WORKLOADS[name], layers)
     step()
-    first = time.perf_counter() - start
+    figures = {"first": time.perf_counter() - start}
     step()
-    print(
-        json.dumps({"first": first, "rates": [float(rate) for rate in firing_rates()]}), flush=True
-    )
+    print(flush=True)
+    times = []
     for _ in sys.stdin:
-        ms = median_ms(step, 2, 50, 0.3, fewest=1)
-        # Unlike getrusage, this does not count what the parent process had.
-        peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]
-        print(json.dumps({"ms": ms, "mb": int(peak) / 1e3}), flush=True)
+        times.append(median_ms(step, 2, 50, 0.3, fewest=1))
+        print(flush=True)
+    # Unlike getrusage, this does not count what the parent process had.
+    peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]
+    figures |= {"ms": statistics.median(times), "mb": int(peak) / 1e3}
+    print(json.dumps(figures | {"rates": [float(rate) for rate in firing_rates()]}))

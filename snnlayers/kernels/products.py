@@ -32,6 +32,7 @@ SPARE_EVENTS = 8
 """The room that `find_events` needs past the last event."""
 _DEPTH = 256  # a panel this deep stays in the first-level cache
 _HEIGHT = 128
+_SAMPLED = 17  # a prime, so as not to meet the same step of each sample
 
 _EVENTS_IN = (reads(1, types.int32), reads(1, types.int32), reads(1))
 _EVENTS_OUT = (writes(1, types.int32), writes(1, types.int32), writes(1))
@@ -40,7 +41,13 @@ _SPIKE_TYPES = (types.float32, types.uint8)
 
 @kernel(*((reads(2, dtype), *_EVENTS_OUT) for dtype in _SPIKE_TYPES))
 def find_events(x: Host, starts: Ints, columns: Ints, values: Floats) -> bool:
-    """List the non-zero entries of `x` row by row. False if there is no room for them all."""
+    """List the non-zero entries of `x` row by row. False if there seems no room for them all."""
+    count = 0
+    for row in range(_SAMPLED - 1, x.shape[0], _SAMPLED):  # to give up early on dense input
+        for first in range(0, x.shape[1], 64):
+            count += count_bits(nonzero_bits(x, (row, first)))
+    if count * _SAMPLED > columns.size:
+        return False
     count = 0
     for row in range(x.shape[0]):
         starts[row] = count
