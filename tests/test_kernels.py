@@ -102,7 +102,7 @@ def assert_trees_close(actual, expected):
 @given(seed=st.integers(1, 2**32))
 def test_outputs_states_and_gradients_match_core(neuron, parts, seed):
     pick = np.random.default_rng(seed).choice
-    sizes = pick([1, 3, 16, 19]), pick([1, 9, 30]), pick([1, 7, 67]), pick([1, 13, 70])
+    sizes = pick([1, 3, 16, 19]), pick([1, 9, 30]), pick([1, 7, 67]), pick([1, 13, 30, 70])
     circuit, params, x, rng = make_case(
         neuron, parts, seed, *sizes, density=pick([0.1, 0.9]), max_delay=pick([1, 6, 40])
     )
@@ -155,3 +155,15 @@ def test_a_neuron_that_cannot_be_translated_runs_on_core():
     _, params, x, _ = make_case("adaptive", "W", 0, 32, 100, 64, 64, 0.1, 0)
     assert calls_kernels(core.Circuit(Adaptive()), params, x)
     assert not calls_kernels(core.Circuit(Adaptive(jax.scipy.special.erf)), params, x)
+
+
+@pytest.mark.parametrize(
+    ("parts", "sizes", "expected"),
+    [
+        ("W rec", (3, 3000, 10, 6), True),  # XLA's loop would take the time
+        ("W synapse", (13, 3, 700, 24), True),  # and here, laying out the delays
+        ("W synapse rec", (1, 1, 256, 256), False),  # a stream's step
+    ],
+)
+def test_lopsided_cases_go_where_they_are_faster(parts, sizes, expected):
+    assert calls_kernels(*make_case("lif", parts, 0, *sizes, 0.1, 9)[:3]) == expected

@@ -98,3 +98,11 @@ def test_a_spiking_layer_copies_its_neuron_and_gives_it_its_own_dt():
     layer = plain.with_values(SpikingLayer(1, 1, neuron=neuron, dt=0.25), W=1)
     set_value(neuron, "tau_mem", 50)
     assert layer.predict(x).ravel().tolist() == plain.lif(x.ravel(), 3, refractory=0.5, dt=0.25)
+    )
+
+
+def test_a_list_of_mixed_types_loses_no_fraction():
+    samples = [np.ones((3, 1), np.uint8), np.full((2, 1), 0.25)]
+    ones, quarters = LI(tau_mem=1 / np.log(2)).predict(samples)
+    np.testing.assert_allclose(ones[:, 0], [1, 1.5, 1.75], rtol=1e-6)
+    np.testing.assert_allclose(quarters[:, 0], [0.25, 0.375], rtol=1e-6)
