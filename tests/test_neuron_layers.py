@@ -98,7 +98,6 @@ def test_a_spiking_layer_copies_its_neuron_and_gives_it_its_own_dt():
     layer = plain.with_values(SpikingLayer(1, 1, neuron=neuron, dt=0.25), W=1)
     set_value(neuron, "tau_mem", 50)
     assert layer.predict(x).ravel().tolist() == plain.lif(x.ravel(), 3, refractory=0.5, dt=0.25)
-    )
 
 
 def test_a_list_of_mixed_types_loses_no_fraction():

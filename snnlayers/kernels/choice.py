@@ -25,6 +25,7 @@ _TRACES = ContextVar("snnlayers_traces", default=False)
 
 # In multiply-adds on XLA, fitted to the times of 620 layers of random sizes and kinds.
 _NEURON_WORK = 160  # a neuron's step on XLA
+_LONE_NEURON_WORK = 50  # the same without synapses, when XLA fuses it with what comes before
 _DELAY_WORK = 24  # a delayed synapse on XLA
 _DELAY_TABLE_WORK = 1000  # laying one out there
 _FEEDBACK_WORK = 3  # a synapse of feedback on XLA
@@ -111,9 +112,9 @@ def _on_the_faster(
 def _kernels_pay(circuit: core.Circuit, params: Params, x: Signal) -> bool:
     batch, n_steps, n_inputs = x.shape
     n_rows, width = batch * n_steps, len(params["W"]) if "W" in params else n_inputs
-    gain = -_CALL_WORK - n_rows * (_ROW_WORK + _INPUT_WORK * n_inputs)
+    gain = -_CALL_WORK - n_rows * (_ROW_WORK + _INPUT_WORK * n_inputs * ("W" in params))
     if circuit.neuron is not None:
-        gain += n_rows * width * _NEURON_WORK
+        gain += n_rows * width * (_NEURON_WORK if "W" in params else _LONE_NEURON_WORK)
     if "W_rec" in params:
         gain += n_steps * _FEEDBACK_STEP_WORK
     for name, is_delayed in (("W", has_synapse_delays(params)), ("W_rec", "delay_rec" in params)):
