@@ -9,9 +9,12 @@ from time import perf_counter
 import numpy as np
 import ours
 from thinc.api import Adam
-from workloads import LEARN_RATE, WORKLOADS
+from workloads import KINDS, LEARN_RATE, WORKLOADS
 
-LOSING = "dense, tiny", "recurrent, tiny", "delays, tiny", "dense, big batch", "dense, wide"
+LOSING = (
+    *(f"{kind}, tiny" for kind in KINDS),
+    *("dense, big batch", "recurrent, big batch", "dense, wide"),
+)
 
 
 def phases(workload, seconds=2.0):
