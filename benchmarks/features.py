@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from environments import run_script
+from ours import on_backend
 from thinc.api import Adam, chain, fix_random_seed
 from workloads import SIZES, Workload, medians_ms
 
@@ -135,11 +136,6 @@ OTHERS = {
         for name in ("LIF", "feedback", "delays", "feedback delays")
     },
 }
-
-
-def on_backend(backend, step):
-    with snn.use_backend(backend):
-        step()
 
 
 def main(words):

@@ -1,5 +1,7 @@
 """A workload as an snnlayers model, trained through Thinc's own loop."""
 
+from functools import partial
+
 import numpy as np
 from thinc.api import Adam, chain, fix_random_seed, noop
 from workloads import LEARN_RATE, report
@@ -33,6 +35,11 @@ def training_step(model, workload):
     return step
 
 
+def on_backend(backend, step):
+    with use_backend(backend):
+        step()
+
+
 def prepare(backend, workload, layers):
     with use_backend(backend):
         model = build(workload)
@@ -44,13 +51,7 @@ def prepare(backend, workload, layers):
         X = workload.data()[0]
         return [(X := layer.predict(X)).mean() for layer in model.layers[:-1]]
 
-    step = training_step(model, workload)
-
-    def step_on_backend():
-        with use_backend(backend):
-            step()
-
-    return step_on_backend, firing_rates
+    return partial(on_backend, backend, training_step(model, workload)), firing_rates
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Calling a pass on host arrays from inside a JAX program."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import jax
@@ -12,6 +13,21 @@ from ..core.types import Params
 from .memory import Host, prefer_huge_pages
 
 Arrays = dict[str, Host]
+
+
+@jax.tree_util.register_static
+@dataclass(frozen=True)
+class Wanted:
+    """Which of the costlier gradients the caller has a use for."""
+
+    x: bool
+    delays: tuple[str, ...] = ()
+    coefficients: tuple[str, ...] = ()
+
+
+def as_signal(x: jax.Array) -> jax.Array:
+    """The kernels read bytes and float32."""
+    return x if x.dtype == jnp.uint8 else x.astype(jnp.float32)
 
 
 def call_host(

@@ -23,7 +23,7 @@ BACKEND: ContextVar[str] = ContextVar("snnlayers_backend", default="auto")
 _SPREAD: ContextVar[Spread | None] = ContextVar("snnlayers_spread", default=None)
 _TRACES = ContextVar("snnlayers_traces", default=False)
 
-# In multiply-adds on XLA, fitted to the times of 620 layers of random sizes and kinds.
+# Measured costs, in multiply-adds on XLA. Most are fitted to layers of random sizes and kinds.
 _NEURON_WORK = 160  # a neuron's step on XLA
 _LONE_NEURON_WORK = 50  # the same without synapses, when XLA fuses it with what comes before
 _DELAY_WORK = 24  # a delayed synapse on XLA
@@ -82,9 +82,9 @@ def convolve(stride: Pair, dilation: Pair, frames: Array, weight: Array, bias: A
         and _kernels_may(frames, work - _CALL_WORK)
     ):
         from . import convolution as on_kernels
+        from .calling import as_signal
 
-        frames = frames if frames.dtype == "uint8" else frames.astype("float32")
-        return on_kernels.convolve(stride, dilation, frames, weight, bias)
+        return on_kernels.convolve(stride, dilation, as_signal(frames), weight, bias)
     return convolution.convolve(stride, dilation, frames, weight) + bias[None, :, None, None]
 
 

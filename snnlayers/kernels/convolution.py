@@ -15,7 +15,7 @@ from jax import Array
 from ..core.convolution import Pair
 from ..core.delays import is_live
 from . import patches, products
-from .calling import Arrays, call_host
+from .calling import Arrays, Wanted, call_host
 from .instant import Events, find_events
 from .memory import Floats, Host, padded_copy, padded_width, padded_zeros, repeated, round_up
 from .patches import Patches
@@ -34,8 +34,7 @@ def convolve(stride: Pair, dilation: Pair, frames: Array, weight: Array, bias: A
 
 def _run_and_keep(stride: Pair, dilation: Pair, *inputs: Any) -> tuple[Array, tuple]:
     frames, weight, bias = (one.value for one in inputs)
-    # Whether the frames want a gradient must reach the backward pass as structure, not as data.
-    wanted = ((),) if inputs[0].perturbed and frames.dtype == jnp.float32 else ()
+    wanted = Wanted(x=inputs[0].perturbed and frames.dtype == jnp.float32)
     return convolve(stride, dilation, frames, weight, bias), (frames, weight, wanted)
 
 
@@ -43,7 +42,7 @@ def _pull_back(stride: Pair, dilation: Pair, kept: tuple, dy: Any) -> tuple:
     frames, weight, wanted = kept
     if not is_live(dy):
         return None, None, None
-    shapes = {"W": weight.shape, "b": (len(weight),)} | ({"x": frames.shape} if wanted else {})
+    shapes = {"W": weight.shape, "b": (len(weight),)} | ({"x": frames.shape} if wanted.x else {})
     given = {"x": frames, "W": weight, "dy": dy}
     gradients = call_host(partial(_backward, stride, dilation), given, shapes)
     return gradients.get("x"), gradients["W"], gradients["b"]
@@ -63,7 +62,7 @@ def _forward(stride: Pair, dilation: Pair, given: Arrays, out: Arrays) -> None:
             if events := _find_events(x[part]):
                 rows[:] = bias
                 patches.scatter(
-                    *events, layout.links[0], *layout.ends[1], *layout.ends[0], table, wide
+                    *events, layout.links[0], *layout.tap_ends, *layout.pixel_ends, table, wide
                 )
             else:
                 matrix = _flat(x[part]), layout.pixels[: len(rows)], layout.taps
@@ -86,7 +85,7 @@ def _backward(stride: Pair, dilation: Pair, given: Arrays, out: Arrays) -> None:
             products.add_rows(rows, sums[-1:, : len(weight)])
             if events := _find_events(x[part]):
                 patches.scatter(
-                    *events, layout.links[0], *layout.ends[0], *layout.ends[1], rows, wide
+                    *events, layout.links[0], *layout.pixel_ends, *layout.tap_ends, rows, wide
                 )
             else:
                 matrix = _flat(x[part]), layout.taps, layout.pixels[: len(rows)]

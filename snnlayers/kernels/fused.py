@@ -1,6 +1,5 @@
 """`core.simulate` on the kernels, as a JAX function with a first-order reverse derivative."""
 
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -16,21 +15,11 @@ from ..core.masking import lengths_of
 from ..core.reductions import reduce_steps
 from ..core.types import Lengths, Params, Signal, State
 from . import passes
-from .calling import call_host
+from .calling import Wanted, as_signal, call_host
 from .neurons import NeuronKernel
 from .passes import Plan
 
 _STEPS = {"delay": "steps", "delay_rec": "steps_rec"}
-
-
-@jax.tree_util.register_static
-@dataclass(frozen=True)
-class _Wanted:
-    """Which of the costlier gradients the caller has a use for."""
-
-    x: bool
-    delays: tuple[str, ...]
-    coefficients: tuple[str, ...]
 
 
 def can_run(circuit: Circuit, params: Params, state: State) -> bool:
@@ -59,7 +48,7 @@ def simulate(
         return simulate_with_echo(simulate, circuit, params, state, x, lengths)
     known, _, next_state = recall_past(circuit, params, state, x, lengths)
     inputs: Params = {name: params[name] for name in ("W", "b", "W_rec") if name in params}
-    inputs["x"] = known if known.dtype == jnp.uint8 else known.astype(jnp.float32)
+    inputs["x"] = as_signal(known)
     inputs["lengths"] = jnp.clip(lengths_of(x, lengths), 0, x.shape[1]).astype(jnp.int32)
     if has_synapse_delays(params):
         inputs["delay"] = params["delay"] / circuit.dt
@@ -95,7 +84,7 @@ def _run(plan: Plan, inputs: Params, coefficients: Params) -> Params:
 
 
 def _run_and_keep(plan: Plan, inputs: Any, coefficients: Any) -> tuple[Params, Any]:
-    wanted = _Wanted(
+    wanted = Wanted(
         x=inputs["x"].perturbed and inputs["x"].value.dtype == jnp.float32,
         delays=tuple(name for name in _STEPS if name in inputs and inputs[name].perturbed),
         coefficients=tuple(name for name, value in coefficients.items() if value.perturbed),
@@ -110,7 +99,7 @@ def _run_and_keep(plan: Plan, inputs: Any, coefficients: Any) -> tuple[Params, A
     return out, (wanted, given)
 
 
-def _pull_back(plan: Plan, kept: tuple[_Wanted, Params], d_out: Params) -> tuple[Any, Any]:
+def _pull_back(plan: Plan, kept: tuple[Wanted, Params], d_out: Params) -> tuple[Any, Any]:
     wanted, given = kept
     given = given | {f"d_{name}": _instantiate(value) for name, value in d_out.items()}
     names = given.keys() & {"W", "b", "W_rec", "variables", "spikes"}

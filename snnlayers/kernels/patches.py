@@ -74,10 +74,13 @@ class Patches:
         return starts.astype(np.int32), pairs.astype(np.int32)
 
     @cached_property
-    def ends(self) -> tuple[tuple[Ints, Ints], tuple[Ints, Ints]]:
-        """The pixels and the taps, each by plane and by link, as `scatter` takes them."""
-        pixels, taps = np.divmod(self.links[1], np.int32(self.n_taps))
-        return (self.first_pixel, pixels), (self.first_tap, taps)
+    def pixel_ends(self) -> tuple[Ints, Ints]:
+        """Each plane's first pixel and each link's pixel, as `scatter` takes them."""
+        return self.first_pixel, self.links[1] // np.int32(self.n_taps)
+
+    @cached_property
+    def tap_ends(self) -> tuple[Ints, Ints]:
+        return self.first_tap, self.links[1] % np.int32(self.n_taps)
 
 
 patches_of = lru_cache(maxsize=32)(Patches)
