@@ -1,0 +1,63 @@
+"""The models and the run behind the files in fixtures/format1_more.
+
+Run as a script with the release that wrote format 1, this writes those files.
+"""
+
+from pathlib import Path
+
+import jax.numpy as jnp
+import numpy as np
+from thinc.api import Adam, chain, concatenate, decaying, fix_random_seed
+
+import snnlayers as snn
+
+FOLDER = Path(__file__).parent / "fixtures/format1_more"
+
+
+def with_default_readouts():
+    readouts = snn.Readout(3), snn.Readout(2, normalize_outputs=False), snn.Readout(1)
+    return chain(snn.RateEncoder(4, max_rate=0.8), snn.SpikingLayer(6), concatenate(*readouts))
+
+
+def with_own_functions():
+    scale = snn.JaxWrapper(lambda p, x: p["gain"] * x, {"gain": 1.5})
+    layer = snn.SpikingLayer(5, max_delay=2, neuron=snn.LIF(surrogate=jnp.cos), dt=0.5)
+    return chain(scale, layer, snn.Readout(3, dt=0.5))
+
+
+def train(checkpoint, callbacks=(), max_delay=2):
+    X, labels = snn.data.interval_task(48, n_classes=3, span=3, n_channels=4)
+    model = chain(snn.SpikingLayer(6, max_delay=max_delay, dropout=0.2), snn.Readout())
+    options = {"epochs": 4, "batch_size": 16, "schedule": "cosine", "callbacks": callbacks}
+    options |= {"optimizer": Adam(decaying(0.02, 0.1)), "checkpoint": checkpoint}
+    history = snn.fit(model, (X, labels), valid=(X, labels), progress=False, **options)
+    return model.predict(X), history.loss
+
+
+def predict(model, x):
+    fix_random_seed(1)
+    return model.predict(x)
+
+
+def write():
+    FOLDER.mkdir(exist_ok=True)
+    fix_random_seed(0)
+    rows, spikes = np.random.random((4, 5)).astype("f"), np.random.random((4, 9, 5)).round()
+    saved, own = with_default_readouts().initialize(X=rows), with_own_functions()
+    snn.set_value(own.initialize(X=spikes).layers[1], "b", 0.05)
+    snn.save(saved, FOLDER / "saved")
+    saved.to_disk(FOLDER / "readouts.bin")
+    own.to_disk(FOLDER / "own_functions.bin")
+    results = {"rows": rows, "saved": predict(saved, rows)}
+    results |= {"spikes": spikes, "own_functions": predict(own, spikes)}
+
+    def keep_second_epoch(model, history):
+        if len(history.loss) == 3:
+            (FOLDER / "halfway.ckpt").write_bytes((FOLDER / "finished.ckpt").read_bytes())
+
+    results["trained"], results["loss"] = train(FOLDER / "finished.ckpt", [keep_second_epoch])
+    np.savez_compressed(FOLDER / "results.npz", **results)
+
+
+if __name__ == "__main__":
+    write()
