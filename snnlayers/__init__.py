@@ -8,7 +8,7 @@ from .bridge.functional import set_params, to_jax
 from .bridge.jit import jit
 from .bridge.ops import JaxOps
 from .bridge.sharding import data_parallel, model_parallel
-from .bridge.values import get_value, set_dt, set_value
+from .bridge.values import get_value, set_value
 from .bridge.wrapper import JaxWrapper
 from .core.glm import bernoulli_log_likelihood
 from .core.regularizing import Quantize
@@ -16,6 +16,7 @@ from .core.surrogates import Arctan, Sigmoid, SuperSpike, Triangle
 from .exchange import from_nir, to_nir
 from .kernels import use_backend
 from .layers.adaptive_neurons import ALIF, AdLIF, Izhikevich
+from .layers.combinators import add, concatenate
 from .layers.conv2d import Conv2d
 from .layers.delayed_synapse import DelayedSynapse
 from .layers.encoders import DeltaEncoder, LatencyEncoder, PopulationEncoder, RateEncoder
@@ -30,6 +31,7 @@ from .layers.reduce_time import reduce_time
 from .layers.repeat import Repeat
 from .layers.spike_glm import SpikeGLM
 from .layers.spiking_layer import SpikingLayer
+from .layers.time_step import set_dt
 from .layers.weighted import transform_weights
 from .layers.with_time import with_time
 from .timing.benchmark import benchmark
@@ -38,14 +40,16 @@ from .timing.operators import operators
 from .timing.profile import profile
 from .training.evaluate import evaluate
 from .training.fit import fit
+from .training.freezing import freeze, unfreeze
 from .training.glm import coupling_filters, sample_spikes
 from .training.health import TrainingWarning
 from .training.history import History
+from .training.rates import LearnRates
 from .training.recording import Energy, count_dropped, record
 from .training.saving import load, save
 from .training.spike_losses import count_loss, first_spike_loss, peak_loss, rate_loss
 from .training.stream import Stream
-from .training.tuning import LearnRates, add_rate_penalty, find_layer, freeze, unfreeze
+from .training.tuning import add_rate_penalty, find_layer
 
 __all__ = [
     "ALIF",
@@ -82,9 +86,11 @@ __all__ = [
     "SuperSpike",
     "TrainingWarning",
     "Triangle",
+    "add",
     "add_rate_penalty",
     "benchmark",
     "bernoulli_log_likelihood",
+    "concatenate",
     "core",
     "count_dropped",
     "count_loss",

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any, TypeVar
 
-import psutil
+from .machine import memory_limit
 
 Choice = TypeVar("Choice")
 
@@ -56,14 +56,10 @@ def pair(name: str, value: Any, least: int = 1) -> tuple[int, int]:
     return count(name, sides[0], least), count(name, sides[1], least)
 
 
-def memory_limit() -> int:
-    return psutil.virtual_memory().total
-
-
 def fits_in_memory(what: str, n_bytes: float, advice: str = "", limit: int | None = None) -> None:
     limit = limit or memory_limit()
     if n_bytes > limit:
-        sizes = f"{n_bytes / 1e9:,.1f} GB, and this machine has {limit / 1e9:,.1f} GB"
+        sizes = f"{n_bytes / 1e9:,.1f} GB, and this process may use {limit / 1e9:,.1f} GB"
         raise ValueError(f"{what} would take {sizes}" + (f"; {advice}" if advice else ""))
 
 

@@ -3,6 +3,7 @@
 import argparse
 import csv
 import json
+import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,7 +17,7 @@ from .recipes import classifier, delay_bench
 from .recipes.demo import run_demo
 from .timing.display import escape
 from .timing.log import log_timings
-from .training.saving import check_destination, load, save
+from .training.saving import load, reserved, save
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -82,7 +83,11 @@ def _parser() -> argparse.ArgumentParser:
 def _train(args: argparse.Namespace) -> None:
     # Whatever can be refused is refused before the training time is spent.
     out = args.out or Path(f"{args.file.stem}.model")
-    check_destination(out, overwrite=args.overwrite)
+    with reserved(out, overwrite=args.overwrite):
+        _train_into(out, args)
+
+
+def _train_into(out: Path, args: argparse.Namespace) -> None:
     binning = {"bin_width": args.bin_width, "n_channels": args.channels}
     data = load_heidelberg(args.file, **binning)
     test = None if args.test is None else load_heidelberg(args.test, **binning)
@@ -91,7 +96,6 @@ def _train(args: argparse.Namespace) -> None:
             raise ValueError(f"{args.test} has no labels to score the model by")
         n_channels = max(data.spikes.shape[2], test.spikes.shape[2])
         data, test = data.with_channels(n_channels), test.with_channels(n_channels)
-    out.mkdir(parents=True, exist_ok=True)
 
     fix_random_seed(args.seed)
     model = classifier.train_classifier(
@@ -112,7 +116,7 @@ def _predict(args: argparse.Namespace) -> None:
     data = classifier.read_for(model, args.file)
     with log_timings(enabled=False):
         probabilities = classifier.classify(model, data)
-    names = [escape(name) for name in model.attrs["inputs"]["class_names"]]
+    names = [_as_cell(name) for name in model.attrs["inputs"]["class_names"]]
     table = csv.writer(sys.stdout, lineterminator="\n")
     table.writerow(["sample", "label", "class", "probability"])
     for sample, row in enumerate(probabilities):
@@ -126,6 +130,13 @@ def _bench(args: argparse.Namespace) -> None:
         delay_bench.draw(args.n, args.steps, args.plot)
     report = delay_bench.run_bench(args.n, args.steps, args.queues or delay_bench.QUEUES)
     print(json.dumps(report, indent=1) if args.json else delay_bench.as_table(report))
+
+
+def _as_cell(name: str) -> str:
+    """A spreadsheet runs what starts like a formula, unless an apostrophe marks it as text."""
+    text = escape(name)
+    is_formula = text.lstrip().startswith(("=", "+", "-", "@")) and not re.fullmatch(r"-\d+", text)
+    return f"'{text}" if is_formula else text
 
 
 def _score(probabilities: Host, labels: Host | None) -> str:

@@ -1,13 +1,15 @@
 """What holds for every layer."""
 
+import gc
 import pickle
+from functools import lru_cache
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import plain
 import pytest
-from thinc.api import Adam, Linear, NumpyOps, Ragged, chain, registry, residual
+from thinc.api import Adam, Linear, NumpyOps, Ragged, chain, noop, registry, residual
 
 import snnlayers
 from snnlayers import (
@@ -23,6 +25,7 @@ from snnlayers import (
     set_value,
     with_time,
 )
+from snnlayers.bridge import compiled
 from snnlayers.timing.compilations import COUNT
 
 LAYERS = {
@@ -232,7 +235,64 @@ def test_a_checkpoint_brings_its_settings(x):
 
 
 @pytest.mark.parametrize(
-    "name", [*filter(str.isidentifier, LAYERS), "Repeat", "JaxWrapper", "benchmark"]
+    "name",
+    [*filter(str.isidentifier, LAYERS), "Repeat", "JaxWrapper", "benchmark", "add", "concatenate"],
 )
 def test_factories_are_registered(name):
     assert registry.get("layers", f"snnlayers.{name}.v1") is getattr(snnlayers, name)
+
+
+@pytest.mark.parametrize("wrap", [lambda layer: layer, snnlayers.jit])
+def test_refilling_the_input_before_backprop_changes_nothing(layer, x, backend, wrap):
+    model = wrap(chain(layer, noop()))
+    y, backprop = model.begin_update(x.copy())
+    dy = plain.noise(*y.shape)
+    expected = [backprop(dy), *plain.take_gradients(layer)]
+    _, backprop = model.begin_update(x)
+    x[:] = 1 - x
+    plain.assert_all_close([backprop(dy), *plain.take_gradients(layer)], expected)
+
+
+def after_other_batch_sizes(model, x):
+    for size in (2, 3, 4):
+        model.predict(x[:size])
+    return model
+
+
+@pytest.mark.parametrize("wrap", [lambda layer: layer, snnlayers.jit])
+@pytest.mark.parametrize("name", [*LAYERS, "normalised", "held", "images"])
+def test_a_padded_batch_gives_what_an_exact_one_does(name, backend, wrap):
+    def regularised():
+        return snnlayers.add_rate_penalty(SpikingLayer(4, normalize=True))
+
+    def images():
+        return chain(snnlayers.Conv2d(2), snnlayers.add_rate_penalty(LIF()), snnlayers.MaxPool2d())
+
+    make = (LAYERS | {"normalised": regularised, "held": regularised, "images": images})[name]
+    x = plain.spikes(5, *{"held": (3,), "images": (2, 1, 6, 6)}.get(name, (12, 3)), rate=0.4)
+    exact = chain(make(), noop()).initialize(X=x)
+    padded = after_other_batch_sizes(wrap(chain(make(), noop()).from_bytes(exact.to_bytes())), x)
+    dy, results = plain.noise(*exact.predict(x).shape), []
+    for model in (exact, padded):
+        y, backprop = model.begin_update(x)
+        results.append([y, backprop(dy), *plain.take_gradients(model), model.predict(x)])
+    plain.assert_all_close(*results)
+
+
+def test_every_batch_size_needs_a_handful_of_compilations():
+    layer, x = SpikingLayer(3, 7).initialize(), plain.spikes(200, 5, 7)
+    whole, start = layer.predict(x), COUNT.compilations
+    for size in range(1, 201):
+        np.testing.assert_array_equal(layer.predict(x[:size]), whole[:size])
+    assert COUNT.compilations - start <= 10
+
+
+def test_compiled_code_that_is_no_longer_used_is_freed(monkeypatch):
+    monkeypatch.setattr(compiled, "_passes", lru_cache(4)(compiled._Passes))
+    layer, client = JaxWrapper(lambda p, x: x.sum(axis=0)), jax.devices()[0].client
+    gc.collect()
+    before = len(client.live_executables())
+    for size in range(1, 30):
+        assert layer.predict(np.ones((size, 1))) == size
+    gc.collect()
+    assert len(client.live_executables()) <= before + 4

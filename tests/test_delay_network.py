@@ -46,7 +46,7 @@ def test_a_delay_gradient_has_the_sign_and_size_of_finite_differences(queue):
     weight, delays = np.float32([[0, 0.05], [0.03, 0]]), np.float32([[4, 3], [3.5, 4]])
 
     def loss(weight, delays):
-        options = {"n_steps": 260, "queue": queue, "gradient": "spike_time"}
+        options = {"n_steps": 260, "queue": queue}
         return delay_network.simulate(weight, delays, **options)[0][-1].sum()
 
     forward, reverse = (mode(loss, (0, 1))(weight, delays) for mode in (jax.jacfwd, jax.jacrev))
@@ -60,8 +60,10 @@ def test_a_delay_gradient_has_the_sign_and_size_of_finite_differences(queue):
     ("n", "queue", "most"),
     [(100, "newest", 20e6), (100, "lossless", 50e6), (1000, "lossless", 1e9)],
 )
-def test_a_reverse_gradient_fits_in_little_memory(n, queue, most):
-    gradient = jax.grad(lambda *net: delay_network.simulate(*net, queue=queue)[1].sum(), (0, 1))
+@pytest.mark.parametrize("gradient", ["surrogate", "spike_time"])
+def test_a_reverse_gradient_fits_in_little_memory(n, queue, most, gradient):
+    options = {"queue": queue, "gradient": gradient}
+    gradient = jax.grad(lambda *net: delay_network.simulate(*net, **options)[1].sum(), (0, 1))
     plan = jax.jit(gradient).lower(*delay_network.make_network(n)).compile().memory_analysis()
     assert plan.temp_size_in_bytes < most
 

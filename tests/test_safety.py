@@ -90,3 +90,27 @@ if __name__ == "__main__":
     assert float(plain.run_python(run, tmp_path / "job.py", env=env).stdout) == 60 * sum(
         plain.lif([0.6] * 9)
     )
+
+
+def test_a_damaged_kernel_cache_is_written_anew(tmp_path):
+    (tmp_path / "job.py").write_text(
+        """
+from snnlayers.kernels.compiling import kernel, writes
+import numpy as np
+
+@kernel((writes(1),))
+def double(x):
+    x[0] *= 2
+
+double(x := np.float32([21]))
+print(x[0], sum(double.stats.cache_hits.values()))
+"""
+    )
+    env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    run = "import runpy, sys; runpy.run_path(sys.argv[1], run_name='__main__')"
+    plain.run_python(run, tmp_path / "job.py", env=env)
+    for suffix in ("nbc", "nbi"):
+        [file] = tmp_path.rglob(f"*double*.{suffix}")
+        file.write_bytes(file.read_bytes()[:-40])
+        assert plain.run_python(run, tmp_path / "job.py", env=env).stdout == "42.0 0\n"
+    assert plain.run_python(run, tmp_path / "job.py", env=env).stdout == "42.0 1\n"

@@ -1,4 +1,7 @@
 import json
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import jax.numpy as jnp
@@ -149,3 +152,58 @@ def test_the_first_format_still_opens_whole():
     model, then = load(folder), np.load(folder / "results.npz")
     np.testing.assert_allclose(model.predict(then["x"]), then["y"], atol=1e-4)
     assert model.attrs["inputs"] == {"bin_width": 2} and model.layers[1].attrs["program"].dt == 0.5
+
+
+SAVER = """
+import sys, snnlayers
+from thinc.api import Linear
+print(flush=True)
+sys.stdin.readline()
+for _ in range(40):
+    snnlayers.save(Linear(int(sys.argv[2]), 300).initialize(), sys.argv[1])
+"""
+
+
+def test_a_folder_holds_one_whole_model_while_two_processes_save(tmp_path):
+    save(Linear(1, 300).initialize(), tmp_path)
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    command = [sys.executable, "-c", SAVER, tmp_path]
+    with (
+        subprocess.Popen([*command, "2"], **pipes) as a,
+        subprocess.Popen([*command, "3"], **pipes) as b,
+    ):
+        for saver in (a, b):
+            saver.stdout.readline()
+        for saver in (a, b):
+            saver.stdin.close()
+        while a.poll() is None or b.poll() is None:
+            assert load(tmp_path).get_dim("nO") in (1, 2, 3)
+    assert (a.returncode, b.returncode) == (0, 0) and load(tmp_path).get_dim("nO") > 1
+    assert len(list(tmp_path.iterdir())) == 2
+
+
+def test_no_partial_file_stays(tmp_path, monkeypatch):
+    def full(descriptor):
+        raise OSError("the disk is full")
+
+    (tmp_path / "weights-0123456789ab.bin.partial").touch()
+    (tmp_path / "config.json~x.partial").mkdir()
+    save(Linear(2, 3).initialize(), tmp_path)
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(OSError, match="the disk is full"):
+        save(Linear(5, 3).initialize(), tmp_path)
+    assert load(tmp_path).get_dim("nO") == 2 and len(list(tmp_path.iterdir())) == 2
+
+
+def test_a_broken_plug_in_does_not_stop_saving(tmp_path):
+    (info := tmp_path / "broken-1.dist-info").mkdir()
+    (info / "METADATA").write_text("Name: broken\nVersion: 1\n")
+    (info / "entry_points.txt").write_text("[thinc_layers]\nbroken.v1 = no_such_module:Layer\n")
+    script = """
+import sys
+sys.path.insert(0, sys.argv[1])
+import snnlayers as snn, thinc.api
+snn.save(thinc.api.chain(thinc.api.Relu(3, 2), snn.SpikingLayer(4, 3)).initialize(), sys.argv[2])
+print(snn.load(sys.argv[2]).get_dim("nO"))
+"""
+    assert plain.run_python(script, tmp_path, tmp_path / "model").stdout == "4\n"

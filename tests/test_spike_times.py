@@ -149,15 +149,17 @@ def test_silent_outputs_learn_to_fire():
     ) == 1
 
 
-def test_a_fine_step_learns_at_an_ordinary_rate_and_keeps_its_bias():
+def test_a_fine_step_learns_at_an_ordinary_rate_and_keeps_its_drive():
     x = plain.spikes(8, 800, 20, rate=0.0025)
     layer = SpikingLayer(16, dt=0.05).initialize(X=x)
     y, backprop = layer.begin_update(x)
     backprop(-np.ones_like(y))
     layer.finish_update(Adam(5e-3))
     assert y.mean() < layer.predict(x).mean() < 1.5 * y.mean()
-    bias = get_value(layer, "b")
-    np.testing.assert_array_equal(get_value(set_dt(layer, 0.3), "b"), bias)
+    resting = get_value(layer, "b") / -np.expm1(-0.05 / 10)
+    np.testing.assert_allclose(
+        get_value(set_dt(layer, 0.3), "b") / -np.expm1(-0.3 / 10), resting, rtol=1e-5
+    )
 
 
 def train_on(layer, x):

@@ -37,3 +37,8 @@ def test_a_checkpoint_ends_as_its_run_did(then, file, tmp_path):
     y, loss = stored.train(shutil.copy(FOLDER / file, tmp_path))
     np.testing.assert_allclose(loss, then["loss"], atol=1e-4)
     np.testing.assert_allclose(y, then["trained"], atol=1e-4)
+
+
+def test_a_checkpoint_of_other_layers_is_refused(tmp_path):
+    with pytest.raises(ValueError, match=r"max_delay of layer 1 .* is 2.0 there and 12.0 here"):
+        stored.train(shutil.copy(FOLDER / "halfway.ckpt", tmp_path), max_delay=12)

@@ -3,7 +3,7 @@
 import numpy as np
 import plain
 import pytest
-from thinc.api import Adam, Linear, chain
+from thinc.api import SGD, Adam, Linear, RAdam, chain, slanted_triangular, warmup_linear, zero_init
 
 import snnlayers as snn
 from snnlayers import LI, Readout, SpikingLayer, fit, get_value
@@ -136,3 +136,40 @@ def test_patience_callbacks_and_augmentation(task):
     assert (history.valid_metric, history.best_epoch, seen) == ([1, 3, 2, 1], 1, [64] * 4)
     stop = [lambda model, history: len(history.loss) == 2]
     assert len(fit(model, data, callbacks=stop, progress=False).loss) == 2
+
+
+@pytest.mark.parametrize("kind", [Adam, RAdam, SGD])
+@pytest.mark.parametrize(
+    "rates",
+    [
+        lambda peak: peak,
+        lambda peak: slanted_triangular(peak, 20),
+        lambda p: warmup_linear(p, 5, 20),
+    ],
+)
+def test_a_parameters_own_rate_holds_under_any_optimizer_and_peaks_as_given(kind, rates):
+    """`b` must move as under a plain optimizer with its rate, and `W` as under the base one."""
+
+    def moves(peak, **options):
+        model = Linear(1, 1, init_W=zero_init).initialize()
+        options |= {"loss": lambda Y, _: (np.full_like(Y, -0.5), 0.0), "progress": False}
+        fit(model, (np.ones((1, 1)), np.ones(1)), epochs=15, optimizer=kind(rates(peak)), **options)
+        return model.get_param("W").item(), model.get_param("b").item()
+
+    expected = moves(1e-3)[0], moves(0.1)[1]
+    assert moves(1e-3, learn_rates={"b": 0.1}) == pytest.approx(expected, rel=1e-5)
+
+
+def test_a_generator_of_ones_own_is_not_run_ahead():
+    rate, model = [1.0], Linear(1, 1).initialize()
+
+    def on_demand():
+        while True:
+            yield rate[0]
+
+    optimizer = snn.LearnRates(SGD(on_demand()), model, {"b": 8.0})
+    rate[0] = 0.25
+    optimizer.step_schedules()
+    model.inc_grad("b", np.float32([-1]))
+    model.finish_update(optimizer)
+    assert model.get_param("b") == 2

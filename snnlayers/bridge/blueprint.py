@@ -12,7 +12,7 @@ from thinc.api import Model
 
 from ..core.types import Lengths, Params
 from . import temporal, wrapper
-from .compiled import Arrays, vjp
+from .compiled import vjp
 from .sequences import has_time
 from .traced_ops import Rate, TracedOps
 from .wrapping import unwrapped
@@ -113,15 +113,6 @@ def read_all(layers: list[Model], is_train: bool) -> tuple[Values, Values]:
     """The values that get a gradient, and the others."""
     pairs = [temporal.read_params(layer, is_train) for layer in layers]
     return [trained for trained, _ in pairs], [fixed for _, fixed in pairs]
-
-
-def add_gradients(layers: list[Model], gradients: list[Arrays]) -> None:
-    for layer, own in zip(layers, gradients, strict=True):
-        for name, gradient in own.items():
-            if "program" in layer.attrs:
-                layer.attrs["program"].quantities[name].add_gradient(layer, name, gradient)
-            else:
-                layer.inc_grad(name, gradient)  # type: ignore[arg-type]
 
 
 def _differentiate(

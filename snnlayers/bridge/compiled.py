@@ -3,16 +3,20 @@
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import jax
 import numpy as np
 
 from ..kernels.choice import BACKEND
-from .host import Host, to_host
+from .host import Host, aligned_copy, to_host
 
 Arrays: TypeAlias = dict[str, Host]
 Backward: TypeAlias = Callable[[Host], tuple[Any, Host | None]]
+
+MOST_COMPILED = 256
+"""How many pairs of a layer and an input shape keep their compiled code."""
 
 WATCHER: ContextVar[Callable[[Any, tuple], None] | None] = ContextVar(
     "snnlayers_watcher", default=None
@@ -53,25 +57,10 @@ class Compiled:
         function: Callable[..., tuple[Any, Any]],
         linearize: Callable[..., tuple] | None = None,
     ) -> None:
-        def differentiate(params: Any, x: Any, rest: Any, needs_dx: bool) -> tuple:
-            return vjp(lambda params, x: function(params, x, rest), params, x, needs_dx)
+        self.function, self.linearize = function, linearize or self._differentiate
 
-        # The backend is read while tracing, and is an argument only to key JAX's cache.
-        def predict(backend: str, params: Any, x: Any, rest: Any) -> Any:
-            return function(params, x, rest)
-
-        def forward(backend: str, needs_dx: bool, params: Any, x: Any, rest: Any) -> Any:
-            y, pull_back, extras = (linearize or differentiate)(params, x, rest, needs_dx)
-            kept, structure = jax.tree.flatten(pull_back)
-            return y, extras, _Pullback([None if leaf is x else leaf for leaf in kept], structure)
-
-        def backward(pullback: _Pullback, x: Any, dy: Any) -> Any:
-            kept = [x if leaf is None else leaf for leaf in pullback.residuals]
-            return jax.tree.unflatten(pullback.structure, kept)(dy)
-
-        self._predict = jax.jit(predict, static_argnums=0)
-        self._forward = jax.jit(forward, static_argnums=(0, 1))
-        self._backward = jax.jit(backward)
+    def _differentiate(self, params: Any, x: Any, rest: Any, needs_dx: bool) -> tuple:
+        return vjp(lambda params, x: self.function(params, x, rest), params, x, needs_dx)
 
     def __call__(
         self,
@@ -81,22 +70,54 @@ class Compiled:
         *,
         is_train: bool,
         needs_dx: bool,
+        is_borrowed: bool = True,
         transfer: Transfer = _PLAIN,
     ) -> tuple[Host, Any, Backward]:
-        """Every pass is waited for, since JAX may be reading the caller's own buffers."""
-        pullback = None
+        """Every pass is waited for, since JAX may be reading the caller's own buffers.
+
+        `is_borrowed` says that `x` is the caller's, who may refill it before the backward pass.
+        """
+        passes, pullback = _passes(self, x.shape), None
         if is_train:
-            y, extras, pullback = _call(self._forward, BACKEND.get(), needs_dx, params, x, rest)
+            if is_borrowed and passes.keeps_input:
+                x = aligned_copy(x, x.dtype)
+            y, extras, pullback = _call(passes.forward, BACKEND.get(), needs_dx, params, x, rest)
         else:
-            y, extras = _call(self._predict, BACKEND.get(), params, x, rest)
+            y, extras = _call(passes.predict, BACKEND.get(), params, x, rest)
         dtype = y.dtype
 
         def backward(dy: Host) -> tuple[Any, Host | None]:
-            kept = pullback or self._forward(BACKEND.get(), needs_dx, params, x, rest)[2]
-            d_params, dx = _call(self._backward, kept, x, transfer.send(np.asarray(dy, dtype)))
+            kept = pullback or passes.forward(BACKEND.get(), needs_dx, params, x, rest)[2]
+            d_params, dx = _call(passes.backward, kept, x, transfer.send(np.asarray(dy, dtype)))
             return jax.tree.map(np.asarray, d_params), transfer.fetch(dx) if needs_dx else None
 
         return transfer.fetch(y), extras, backward
+
+
+class _Passes:
+    """The jitted passes for one shape of input. JAX frees their code when they are dropped."""
+
+    def __init__(self, compiled: Compiled, shape: tuple[int, ...]) -> None:
+        # The backend is read while tracing, and is an argument only to key JAX's cache.
+        def predict(backend: str, params: Any, x: Any, rest: Any) -> Any:
+            return compiled.function(params, x, rest)
+
+        def forward(backend: str, needs_dx: bool, params: Any, x: Any, rest: Any) -> Any:
+            y, pull_back, extras = compiled.linearize(params, x, rest, needs_dx)
+            kept, structure = jax.tree.flatten(pull_back)
+            return y, extras, _Pullback([None if leaf is x else leaf for leaf in kept], structure)
+
+        def backward(pullback: _Pullback, x: Any, dy: Any) -> Any:
+            kept = [x if leaf is None else leaf for leaf in pullback.residuals]
+            return jax.tree.unflatten(pullback.structure, kept)(dy)
+
+        self.keeps_input = True
+        self.predict = jax.jit(predict, static_argnums=0)
+        self.forward = jax.jit(forward, static_argnums=(0, 1))
+        self.backward = jax.jit(backward)
+
+
+_passes = lru_cache(maxsize=MOST_COMPILED)(_Passes)
 
 
 def _call(jitted: Any, *args: Any) -> Any:

@@ -14,7 +14,10 @@ from ..core.types import Lengths, Params
 from ..kernels import use_backend
 from .blueprint import Blueprint, Trace, read_all
 from .quantities import Bounded
-from .values import set_value
+from .spike_timing import check_gradient_kinds
+from .structure import check_layer
+from .time_axis import guarded
+from .values import frozen_names, write_value
 
 
 def to_jax(model: Model) -> tuple[dict[str, Params], Callable[..., Array]]:
@@ -26,12 +29,14 @@ def to_jax(model: Model) -> tuple[dict[str, Params], Callable[..., Array]]:
     `apply(params, X, lengths=None, key=None)` predicts. Given a random `key`, it runs as in
     training: with dropout, and normalised by the batch.
     """
-    layers = list(model.walk())
+    layers = list(check_layer("model", model).walk())
+    check_gradient_kinds(model)
     blueprint = Blueprint.of(layers, lambda attr: True)
     trained, fixed = jax.tree.map(np.array, read_all(layers, is_train=True))
     for layer, values in zip(layers, trained, strict=True):
         values |= {name: Bounded.read(kind, layer, name) for name, kind in _bounded(layer).items()}
     keys, bounds = _keys(model), [_bounded(layer) for layer in layers]
+    frozen = [set(frozen_names(layer)) for layer in layers]
 
     def apply(
         params: Mapping[str, Params], X: Any, lengths: Lengths = None, key: Any = None
@@ -42,10 +47,12 @@ def to_jax(model: Model) -> tuple[dict[str, Params], Callable[..., Array]]:
             else {}
             for label, limits in zip(keys, bounds, strict=True)
         ]
+        for own, names in zip(values, frozen, strict=True):
+            own |= {name: jax.lax.stop_gradient(own[name]) for name in own.keys() & names}
         lengths = None if lengths is None else jnp.asarray(lengths)
         twins = blueprint.build(values, fixed, Trace(key, lengths, for_autodiff=True))
         with use_backend("core"), jax.numpy_rank_promotion("allow"):
-            return twins[0](jnp.asarray(X), key is not None)[0]
+            return guarded(twins[0])(jnp.asarray(X), key is not None)[0]
 
     return {k: jax.tree.map(jnp.array, v) for k, v in zip(keys, trained, strict=True) if k}, apply
 
@@ -63,7 +70,7 @@ def set_params(model: Model, params: Mapping[str, Params]) -> Model:
         for name, value in params[label].items() if label else ():
             array = np.array(_clip(value, _bounded(layer).get(name)), np.float32)
             if "program" in layer.attrs:
-                set_value(layer, name, array)
+                write_value(layer, name, array)
             else:
                 layer.set_param(name, array)  # type: ignore[arg-type]
     return model

@@ -18,14 +18,16 @@ _LARGE = 1 << 17  # bytes; below this, copying or clearing costs less than avoid
 np.empty(32 * 2**20 - 8192, np.uint8)
 
 
-def aligned_copy(values: Host) -> Host:
-    """A float32 copy that JAX can read where it lies."""
-    copy = aligned_empty(values.shape)
+def aligned_copy(values: Host, dtype: Any = np.float32) -> Host:
+    """A copy that JAX can read where it lies."""
+    copy = aligned_empty(values.shape, dtype)
     copy[...] = values
     return copy
 
 
 def as_numbers(values: Any, name: str = "the input") -> Host:
+    if type(values) is not np.ndarray and np.ma.is_masked(values):
+        raise ValueError(f"{name} has masked entries, which would be used; fill or remove them")
     array = np.asarray(values)
     if array.dtype.kind not in "biuf" and array.dtype != jax.dtypes.bfloat16:
         raise TypeError(f"{name} must hold bools, integers or floats; got dtype {array.dtype}")

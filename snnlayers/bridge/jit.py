@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import groupby
 from typing import Any
@@ -13,6 +13,9 @@ from thinc.layers.chain import forward as chain_forward
 
 from .keeping import KEEPER
 from .placement import Placement
+from .spike_timing import check_gradient_kinds
+from .structure import check_layer, has_temporal_layers
+from .time_axis import guarded
 from .whole import Untraceable, is_traceable, is_traceable_itself, run_whole
 from .wrapping import unwrapped
 
@@ -30,11 +33,10 @@ def jit(model: Model) -> Model:
     return compiled_twin(model, Placement())
 
 
-def compiled_twin(model: Model, placement: Placement) -> Model:
-    if not isinstance(model, Model):
-        raise TypeError(f"model must be a Thinc Model; got {model!r}")
+def compiled_twin(model: Model, placement: Placement, is_part: bool = False) -> Model:
+    check_layer("model", model)
     forward = model._func.forward if isinstance(model._func, CompiledForward) else model._func
-    return _twin(model, CompiledForward(forward, placement))
+    return _twin(model, CompiledForward(forward, placement, is_part))
 
 
 @dataclass
@@ -43,14 +45,29 @@ class CompiledForward:
 
     forward: Callable
     placement: Placement
+    is_part: bool = False
+    """Whether it belongs to a larger compiled model, which does the checking."""
     work_per_row: int = 0
+    checked: set[tuple] = field(default_factory=set)
+    """The kinds of call that the model has passed its checks for."""
 
     def __call__(self, model: Model, X: Any, is_train: bool) -> tuple[Any, Callable]:
-        forward, placement = self.forward, self.placement
+        case, forward = (type(X), getattr(X, "ndim", None), is_train), self.forward
+        if not self.is_part and case not in self.checked and has_temporal_layers(model):
+            if is_train:
+                check_gradient_kinds(model)
+            model = guarded(_twin(model, forward))
+            forward = model._func
+        result = self._run(model, forward, X, is_train)
+        self.checked.add(case)
+        return result
+
+    def _run(self, model: Model, forward: Callable, X: Any, is_train: bool) -> tuple[Any, Callable]:
+        placement = self.placement
         if (type(placement) is Placement and self._is_small(model, X)) or KEEPER.get() is not None:
             return forward(model, X, is_train=is_train)
         if forward is not unwrapped(forward):  # the timing goes around the compiled part
-            inner = CompiledForward(forward.forward, placement)  # type: ignore[attr-defined]
+            inner = CompiledForward(forward.forward, placement, is_part=True)  # type: ignore[attr-defined]
             return replace(forward, forward=inner)(model, X, is_train)  # type: ignore[type-var]
         plain = _twin(model, forward)
         if is_traceable(plain):
@@ -78,7 +95,7 @@ class CompiledForward:
 
     def _parts(self, model: Model) -> list[Model]:
         """The children, compiled. In a chain, neighbours that can be traced become one."""
-        compile_ = partial(compiled_twin, placement=self.placement)
+        compile_ = partial(compiled_twin, placement=self.placement, is_part=True)
         if model._func is not chain_forward:
             return list(map(compile_, model.layers))
         parts: list[Model] = []

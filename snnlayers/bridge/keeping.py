@@ -27,6 +27,8 @@ class Visit(NamedTuple):
 class Keeper:
     """While one is in force, each call of a temporal layer asks it for a state and reports back."""
 
+    is_stream = False
+
     def __init__(self, wanted: Wanted) -> None:
         self.wanted = wanted
         self.visits: list[Visit] = []

@@ -9,7 +9,7 @@ from thinc.api import Model
 
 from .compiled import Transfer
 from .host import Host
-from .sequences import Fitted
+from .padding import Fitted
 
 
 @dataclass
@@ -35,7 +35,7 @@ class Placement:
         reread: Callable[[], tuple],
     ) -> Call:
         trained, fixed = values
-        return Call(trained, fitted.x, (fixed, fitted.lengths, None, key))
+        return Call(trained, fitted.x, (fixed, fitted.lengths, fitted.present, key))
 
     def tracing(self) -> AbstractContextManager:
         return nullcontext()

@@ -35,6 +35,10 @@ class Program:
         """Whether a sequence gives a sequence."""
         return True
 
+    def for_chunks(self) -> "Program":
+        """The program for input that is only a part of each sequence."""
+        return self
+
     def describe_quantities(self) -> dict[str, Quantity]:
         """What `params` holds, by name."""
         return {}

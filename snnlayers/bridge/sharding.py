@@ -18,8 +18,8 @@ from ..core.spreading import AXIS, Spread
 from ..kernels.choice import spread_over
 from .host import Host
 from .jit import CompiledForward, compiled_twin
+from .padding import Fitted
 from .placement import Call, Placement
-from .sequences import Fitted
 from .wrapping import wrappers
 
 

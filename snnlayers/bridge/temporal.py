@@ -1,7 +1,7 @@
 """Running a `Program` as a Thinc layer."""
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import jax
@@ -15,10 +15,12 @@ from .compiled import Arrays, Compiled
 from .discarding import is_discarded
 from .host import Host
 from .keeping import KEEPER, Visit, Wanted
+from .memory import check_room, hold
+from .padding import Buckets, Fitted
 from .program import Program
 from .quantities import Statistic
-from .sequences import Batch, Buckets, Fitted, unpack
-from .values import check_settings, read_values, set_value
+from .sequences import Batch, unpack
+from .values import check_settings, frozen_names, keep_present_values, read_values, set_value
 
 _SHAPES = {
     2: "(batch, features)",
@@ -41,7 +43,7 @@ def temporal_layer(
     model: Model = Model(
         factory,
         forward,
-        init=init,
+        init=None if init is None else partial(_initialize, init),
         dims={name: checks.optional_count(name, size) for name, size in (dims or {}).items()},
         params={part: None for name, kind in quantities.items() for part in kind.param_names(name)},
         attrs={
@@ -56,19 +58,30 @@ def temporal_layer(
     return model
 
 
+def _initialize(init: Callable[..., None], model: Model, X: Any = None, Y: Any = None) -> None:
+    keep_present_values(model)
+    init(model, X, Y)
+
+
 def forward(model: Model, X: Any, is_train: bool) -> tuple[Any, Callable]:
     program: Program = model.attrs["program"]
-    batch = read_input(model, X)
-    fitted = Fitted(batch, model.attrs["buckets"], not is_discarded(model, X))
+    batch, keeper = read_input(model, X), KEEPER.get()
+    wants_dx = not is_discarded(model, X)
+    fitted = Fitted(batch, model.attrs["buckets"], wants_dx, pads_batch=keeper is None)
     program.check_values(batch.data)
     trained, fixed = read_params(model, is_train)
-    key, keeper = draw_key([fixed]) if is_train else None, KEEPER.get()
-    rest = fixed, fitted.lengths, key, None if keeper is None else keeper.recall(model, batch)
+    key = draw_key([fixed]) if is_train else None
+    n_bytes = check_room(model, fitted.x) if is_train else 0
+    rest = fixed, fitted.row_lengths, key, None if keeper is None else keeper.recall(model, batch)
+    if keeper is not None and keeper.is_stream:
+        program = program.for_chunks()
     y, state, backward = _compile(program, keeper and keeper.wanted)(
-        trained, fitted.x, rest, is_train=is_train, needs_dx=fitted.needs_dx
+        *(trained, fitted.x, rest),
+        is_train=is_train,
+        needs_dx=fitted.needs_dx,
+        is_borrowed=is_train and fitted.is_borrowed,
     )
-    for name, value in state.pop("statistics", {}).items():
-        model.set_param(name, np.array(value))  # type: ignore[arg-type]
+    keep_statistics(model, state.pop("statistics", {}))
     if keeper is not None:
         keeper.visits.append(Visit(model, batch, fitted.unpadded(y), state))
     shape = y.shape
@@ -76,11 +89,29 @@ def forward(model: Model, X: Any, is_train: bool) -> tuple[Any, Callable]:
     def backprop(dY: Any) -> Any:
         program.check_differentiable(batch.data)
         gradients, dx = backward(fitted.gradient_in(model.name, dY, shape))
-        for name, gradient in gradients.items():
-            program.quantities[name].add_gradient(model, name, gradient)
+        add_gradients(model, gradients)
         return fitted.gradient_out(dx)
 
+    hold(backprop, model, n_bytes)
     return fitted.output(y), backprop
+
+
+def add_gradients(layer: Model, gradients: Arrays) -> None:
+    """Add to any layer's gradients. A frozen parameter gets none, so no optimizer visits it."""
+    program, frozen = layer.attrs.get("program"), frozen_names(layer)
+    for name, gradient in gradients.items():
+        if name in frozen:
+            continue
+        if program is None:
+            layer.inc_grad(name, gradient)  # type: ignore[arg-type]
+        else:
+            program.quantities[name].add_gradient(layer, name, gradient)
+
+
+def keep_statistics(layer: Model, statistics: Arrays) -> None:
+    for name, value in statistics.items():
+        if name not in frozen_names(layer):
+            layer.set_param(name, np.array(value))  # type: ignore[arg-type]
 
 
 def read_input(model: Model, X: Any) -> Batch:

@@ -1,5 +1,6 @@
 """Reading and writing a layer's numbers in the user's units."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +10,7 @@ from thinc.api import Model
 from .. import checks
 from .host import Host, aligned_copy
 from .quantities import Duration, Mask, Offset, Quantity, Scale
+from .structure import check_layer
 
 
 def get_value(layer: Model, name: str) -> Host:
@@ -23,31 +25,74 @@ def get_value(layer: Model, name: str) -> Host:
 
 
 def set_value(layer: Model, name: str, value: Any) -> None:
-    """Set `W`, `b`, `delay`, `tau_mem` or the like. A scalar stands for every element."""
+    """Set `W`, `b`, `delay`, `tau_mem` or the like. A scalar stands for every element.
+
+    The layer need not be initialised yet. `initialize` starts from this value, and draws only those
+    that were not given.
+    """
+    kind = _quantity(layer, name)
+    array = kind.checked(name, value)
+    write_value(layer, name, array)
+    if not _is_setting(kind):
+        layer.attrs.setdefault("given", {})[name] = array
+
+
+def write_value(layer: Model, name: str, value: Any) -> None:
+    """Store a value, as far as the layer's sizes are known, without counting it as given."""
     kind = _quantity(layer, name)
     array = kind.checked(name, value)
     shape = tuple(layer.maybe_get_dim(dim) for dim in kind.dims)
     _check_shape(name, array, kind.dims, shape)
-    is_setting, is_mask = isinstance(kind, Scale | Offset | Duration), isinstance(kind, Mask)
-    if is_setting or is_mask:
+    if _is_setting(kind):
         layer.attrs["fixed"][name] = array  # also where a learned setting starts from
-    if None in shape and not (is_setting or is_mask):
-        raise _uninitialized(layer, name)
-    if None not in shape and (kind.learned or not is_setting):
+    if None not in shape and (kind.learned or not isinstance(kind, Scale | Offset | Duration)):
         kind.write(layer, name, aligned_copy(np.broadcast_to(array, shape)))  # type: ignore[arg-type]
 
 
-def set_dt(model: Model, dt: float) -> Model:
-    """Give every layer the step `dt`. All values stay as they are, times in ms."""
-    dt = checks.positive("dt", dt)
-    layers = [node for node in model.walk() if hasattr(node.attrs.get("program"), "dt")]
-    programs = [replace(layer.attrs["program"], dt=dt) for layer in layers]  # any may refuse
-    for layer, program in zip(layers, programs, strict=True):
-        bias = layer.attrs["program"].quantities.get("b")
-        if bias is not None and _is_set(layer, "b", bias):
-            program.quantities["b"].write(layer, "b", bias.read(layer, "b"))
-        layer.attrs["program"] = program
-    return model
+def start_value(layer: Model, name: str, default: Any) -> None:
+    """Initialise a value: a frozen one stays, and one that was given comes before the `default`."""
+    if not _is_held(layer, name):
+        write_value(layer, name, layer.attrs.get("given", {}).get(name, default))
+
+
+def is_given(layer: Model, name: str) -> bool:
+    """Whether `start_value` would ignore its default."""
+    return name in layer.attrs.get("given", {}) or _is_held(layer, name)
+
+
+def keep_present_values(layer: Model) -> None:
+    """Whatever a layer has before its first initialisation was given, if only by `set_param`."""
+    if not has_all_values(layer):
+        for name, kind in layer.attrs["program"].quantities.items():
+            if not _is_setting(kind) and _is_set(layer, name, kind):
+                layer.attrs.setdefault("given", {}).setdefault(name, kind.read(layer, name).copy())
+
+
+def has_all_values(layer: Model) -> bool:
+    """Whether any one layer, its children aside, is ready to run."""
+    if "program" not in layer.attrs:
+        return all(layer.has_param(name) for name in layer.param_names)
+    return all(_is_set(layer, *entry) for entry in layer.attrs["program"].quantities.items())
+
+
+def frozen_names(layer: Model) -> Sequence[str]:
+    return layer.attrs.get("frozen", ())
+
+
+def bin_width_of(model: Model) -> float | None:
+    """The ms that a step of the model's data lasts, if `fit` or `save` was told."""
+    for node in model.walk():
+        inputs = node.attrs.get("inputs")
+        width = inputs.get("bin_width") if isinstance(inputs, dict) else None
+        if isinstance(width, int | float) and width > 0:
+            return float(width)
+    return None
+
+
+def real_step(model: Model) -> float:
+    """The ms that a step really lasts: the data's bin width if it is known, and else `dt`."""
+    dt = get_dt(model)
+    return bin_width_of(model) or dt
 
 
 def get_dt(model: Model) -> float:
@@ -77,12 +122,21 @@ def check_settings(layer: Model, width: int) -> None:
         _check_shape(name, value, ("nO",), (width,))
 
 
+def _is_setting(kind: Quantity) -> bool:
+    """Whether it is an argument of the layer's factory, which initialisation never draws."""
+    return isinstance(kind, Scale | Offset | Duration | Mask)
+
+
+def _is_held(layer: Model, name: str) -> bool:
+    return name in frozen_names(layer) and bool(layer.has_param(name))
+
+
 def _is_set(layer: Model, name: str, kind: Quantity) -> bool:
     return bool(layer.has_param(name)) if kind.learned else name in layer.attrs["fixed"]
 
 
 def _quantity(layer: Model, name: str) -> Quantity:
-    if "program" not in layer.attrs:
+    if "program" not in check_layer("layer", layer).attrs:
         raise ValueError(f"layer must be one of snnlayers' own layers; got {layer.name!r}")
     quantities = layer.attrs["program"].quantities
     return quantities[checks.one_of("name", name, quantities)]

@@ -5,20 +5,21 @@ from functools import lru_cache, partial
 from typing import Any
 
 import jax
-import numpy as np
 from jax import Array
 from thinc.api import Model
-from thinc.layers.chain import forward as chain_forward
 
-from .blueprint import Blueprint, Trace, Values, add_gradients, read_all
+from .blueprint import Blueprint, Trace, Values, read_all
 from .compiled import Compiled
 from .discarding import is_discarded
+from .padding import Buckets, Fitted
 from .placement import Placement
 from .program import Program
-from .sequences import Batch, Buckets, Fitted, unpack
-from .temporal import draw_key
+from .sequences import unpack
+from .structure import is_with_time, stock_kind
+from .temporal import add_gradients, draw_key, keep_statistics
+from .time_axis import guarded
 from .wrapper import WrappedFunction
-from .wrapping import unwrapped
+from .wrapping import boundaries, unwrapped
 
 # Only code that is known to be pure is traced. A user's layer might draw random numbers or keep
 # counts, and a trace would freeze those without a word.
@@ -28,7 +29,8 @@ _STOCK = (
     "softmax_activation swish"
 )
 _PURE_MODULES = {f"thinc.layers.{name}" for name in _STOCK.split()} | {
-    f"snnlayers.{name}" for name in ("bridge.temporal", "bridge.wrapper", "layers.with_time")
+    f"snnlayers.{name}"
+    for name in ("bridge.temporal", "bridge.wrapper", "layers.combinators", "layers.with_time")
 }
 
 
@@ -37,7 +39,8 @@ class Untraceable(Exception):
 
 
 def is_traceable_itself(layer: Model) -> bool:
-    return getattr(layer._func, "__module__", None) in _PURE_MODULES
+    module = getattr(unwrapped(layer._func), "__module__", None)
+    return module in _PURE_MODULES and not boundaries(layer._func)
 
 
 def is_traceable(model: Model) -> bool:
@@ -52,7 +55,12 @@ def run_whole(model: Model, X: Any, is_train: bool, placement: Placement) -> tup
     except (TypeError, ValueError, KeyError) as error:
         raise Untraceable from error
     whole = _compile(Blueprint.of(layers, _is_setting), placement)
-    fitted = _fit(model, batch, whole.buckets, not is_discarded(model, X))
+    pads_time = _takes_lengths(model)
+    if batch.lengths is not None and not pads_time:
+        raise Untraceable from ValueError("its stock layers take no unequal lengths once compiled")
+    pads_batch = type(placement) is Placement and whole.has_separate_rows
+    wants_dx = not is_discarded(model, X)
+    fitted = Fitted(batch, whole.buckets, wants_dx, pads_time=pads_time, pads_batch=pads_batch)
 
     def reread() -> tuple[Values, Values]:
         return read_all(layers, is_train)
@@ -60,27 +68,19 @@ def run_whole(model: Model, X: Any, is_train: bool, placement: Placement) -> tup
     call = placement.begin(
         layers, fitted, draw_key(fixed) if is_train else None, (trained, fixed), reread
     )
-    y, statistics, backward = whole.run(call, is_train, fitted.needs_dx)
+    y, statistics, backward = whole.run(call, is_train, fitted)
     for layer, values in zip(layers, statistics, strict=True):
-        for name, value in values.items():
-            layer.set_param(name, np.array(value))  # type: ignore[arg-type]
+        keep_statistics(layer, values)
 
     shape = y.shape
 
     def backprop(dY: Any) -> Any:
         gradients, dx = backward(fitted.gradient_in(model.name, dY, shape))
-        add_gradients(layers, gradients)
+        for layer, own in zip(layers, gradients, strict=True):
+            add_gradients(layer, own)
         return fitted.gradient_out(dx)
 
     return fitted.output(y), backprop
-
-
-def _fit(model: Model, batch: Batch, buckets: Buckets, wants_dx: bool) -> Fitted:
-    if _takes_lengths(model):
-        return Fitted(batch, buckets, wants_dx)
-    if batch.lengths is not None:
-        raise Untraceable from ValueError("its stock layers take no unequal lengths once compiled")
-    return Fitted(batch, None, wants_dx)
 
 
 def _takes_lengths(model: Model) -> bool:
@@ -88,12 +88,15 @@ def _takes_lengths(model: Model) -> bool:
     waiting = [model]
     while waiting:
         layer = waiting.pop()
-        if layer._func is chain_forward:
+        if stock_kind(layer) == "chain":
             waiting += layer.layers[::-1]
         elif "program" in layer.attrs:
             if not layer.attrs["program"].keeps_time:
                 return True
-        elif unwrapped(layer._func).__module__ != "snnlayers.layers.with_time":
+        elif unwrapped(layer._func).__module__ == "snnlayers.layers.combinators":
+            if not all(map(_takes_lengths, layer.layers)):
+                return False
+        elif not is_with_time(layer):
             return False
     return True
 
@@ -107,13 +110,20 @@ class _Whole:
         self.blueprint, self.placement, self.buckets = blueprint, placement, Buckets()
         self.compiled = Compiled(lambda *args: self._forward(*args)[:2], self._linearize)
         self.failures: dict[tuple, str] = {}
+        # A user's function might mix a batch's rows, and so see its padding.
+        self.has_separate_rows = not any("function" in dict(n.settings) for n in blueprint.nodes)
 
-    def run(self, call: Any, is_train: bool, needs_dx: bool) -> tuple[Any, Any, Callable]:
+    def run(self, call: Any, is_train: bool, fitted: Fitted) -> tuple[Any, Any, Callable]:
         case = call.x.shape, call.x.dtype, is_train
         if case not in self.failures:
             try:
-                inputs = call.trained, call.x, call.rest
-                return self.compiled(*inputs, is_train=is_train, needs_dx=needs_dx, transfer=call)
+                return self.compiled(
+                    *(call.trained, call.x, call.rest),
+                    is_train=is_train,
+                    needs_dx=fitted.needs_dx,
+                    is_borrowed=call.x is fitted.x and fitted.is_borrowed,
+                    transfer=call,
+                )
             except (TypeError, ValueError, IndexError) as error:
                 self.failures[case] = str(error)
         raise Untraceable from ValueError(self.failures[case])
@@ -122,7 +132,7 @@ class _Whole:
         fixed, lengths, present, key = rest
         twins = self.blueprint.build(trained, fixed, Trace(key, lengths, present))
         with self.placement.tracing(), jax.numpy_rank_promotion("allow"):
-            y, backprop = twins[0](x, key is not None)
+            y, backprop = guarded(twins[0])(x, key is not None)
 
         def backward(needs_dx: bool, dy: Array) -> tuple[Values, Array | None]:
             with self.placement.tracing(), jax.numpy_rank_promotion("allow"):

@@ -1,4 +1,4 @@
-"""The wrappers that time, compile or freeze a forward function, which each holds as `forward`."""
+"""The wrappers that time, compile, guard or freeze a callback, which each holds as `forward`."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -17,6 +17,12 @@ def wrappers(forward: Any, kind: type[Wrapper]) -> list[Wrapper]:
     """Those of one kind, outermost first."""
     inner = wrappers(forward.forward, kind) if hasattr(forward, "forward") else []
     return [forward, *inner] if isinstance(forward, kind) else inner
+
+
+def boundaries(forward: Any) -> list[Any]:
+    """The wrappers whose work a compiled pass would leave out."""
+    chained = wrappers(forward, object)
+    return [f for f in chained if hasattr(f, "forward") and not getattr(f, "is_traceable", False)]
 
 
 def without(forward: Any, kind: type) -> Callable:

@@ -5,12 +5,11 @@ from typing import Any
 import nir
 import numpy as np
 from thinc.api import Model
-from thinc.layers.chain import forward as chain_forward
 
 from .. import core
 from ..bridge.host import Host
-from ..bridge.values import get_dt, get_value
-from ..bridge.wrapping import unwrapped
+from ..bridge.structure import check_layer, links, stock_kind
+from ..bridge.values import get_dt, get_value, real_step
 from ..core.normalization import fold_normalization
 from ..layers.conv2d import ConvProgram
 from ..layers.delayed_synapse import DelayedSynapseProgram
@@ -24,42 +23,38 @@ _KNOWN_DYNAMICS = (core.LeakyIntegrator, core.LeakyIntegrateAndFire, core.TimedI
 
 
 def write(model: Model, input_shape: Any, allows_subtraction: bool) -> nir.NIRGraph:
-    layers, names = _links(model), name_layers(model)
+    layers, names = links(check_layer("model", model)), name_layers(model)
     if input_shape is None:
         first = next(iter(layers), model)
         if not first.has_dim("nI") or isinstance(first.attrs.get("program"), ConvProgram):
             raise ValueError("to_nir needs input_shape, the shape of one step, for this model")
         input_shape = first.get_dim("nI")
-    writer = _Writer(get_dt(model), tuple(np.ravel(input_shape).tolist()), allows_subtraction)
+    shape = tuple(np.ravel(input_shape).tolist())
+    writer = _Writer(get_dt(model), real_step(model) / 1000, shape, allows_subtraction)
     for layer in layers:
         try:
             writer.add_layer(layer, names[layer.id])
         except _Inexpressible as what:
             raise ValueError(f"{names[layer.id]!r} cannot go to NIR, which has no {what}") from None
     writer.then("output", nir.Output(np.array(writer.shape)))
-    return nir.NIRGraph(writer.nodes, writer.edges, metadata={"dt": writer.dt / 1000})
+    return nir.NIRGraph(writer.nodes, writer.edges, metadata={"dt": writer.step_seconds})
 
 
 class _Inexpressible(Exception):
     pass
 
 
-def _links(model: Model) -> list[Model]:
-    """The layers that act in prediction, in a row."""
-    if unwrapped(model._func) is chain_forward or kind_of(model) == "with_time":
-        return [link for layer in model.layers for link in _links(layer)]
-    return [] if _module(model) in ("thinc.layers.dropout", "thinc.layers.noop") else [model]
-
-
-def _module(layer: Model) -> str:
-    return unwrapped(layer._func).__module__
-
-
 class _Writer:
-    """`ends` are the nodes whose sum is the signal so far, and `shape` is that signal's."""
+    """`ends` are the nodes whose sum is the signal so far, and `shape` is that signal's.
 
-    def __init__(self, dt: float, shape: tuple[int, ...], allows_subtraction: bool) -> None:
-        self.dt, self.shape, self.allows_subtraction = dt, shape, allows_subtraction
+    A step is `dt` in the layers' own times, and really lasts `step_seconds`.
+    """
+
+    def __init__(
+        self, dt: float, step_seconds: float, shape: tuple[int, ...], allows_subtraction: bool
+    ) -> None:
+        self.dt, self.step_seconds = dt, step_seconds
+        self.shape, self.allows_subtraction = shape, allows_subtraction
         self.nodes: dict[str, Any] = {"input": nir.Input(np.array(shape))}
         self.edges: list[tuple[str, str]] = []
         self.ends = ["input"]
@@ -76,7 +71,7 @@ class _Writer:
         elif isinstance(program, ConvProgram | PoolProgram | FlattenProgram):
             self.then(name, self._spatial(layer))
             self.shape = layer.predict(np.zeros((1, 1, *self.shape), np.float32)).shape[2:]
-        elif _module(layer) == "thinc.layers.linear":
+        elif stock_kind(layer) == "linear":
             self.then(name, nir.Affine(*(np.array(layer.get_param(p)) for p in "Wb")))
             self.shape = (layer.get_dim("nO"),)
         else:
@@ -135,7 +130,7 @@ class _Writer:
         for suffix, (lags, part) in branches.items():
             sources = self.ends
             if lags.any():
-                seconds = lags.astype(np.float64) * self.dt / 1000
+                seconds = lags.astype(np.float64) * self.step_seconds
                 sources = [self._add(f"{name}{suffix}.delay", nir.Delay(seconds), sources)]
             node = nir.Linear(part) if bias is None or ends else nir.Affine(part, bias)
             ends.append(self._add(name + suffix, node, sources))
@@ -161,14 +156,15 @@ class _Writer:
             return nir.IF(r=zeros + 1, **fields)
 
         # NIR lets in only a share `1 - exp(-dt / tau)` of a step's input. `r` makes it up.
-        tau, share = values["tau_mem"] / 1000, -np.expm1(-self.dt / values["tau_mem"])
+        seconds = self.step_seconds / self.dt
+        tau, share = values["tau_mem"] * seconds, -np.expm1(-self.dt / values["tau_mem"])
         if isinstance(program, ReadoutProgram):
             metadata = {"reduce": program.reduce or "", "softmax": int(program.normalize_outputs)}
             return nir.LI(tau=tau, r=zeros + 1, v_leak=zeros, metadata=metadata)
         if "tau_syn" not in values:
             return (nir.LIF if fields else nir.LI)(tau=tau, r=1 / share, v_leak=zeros, **fields)
         fields |= {
-            "tau_syn": values["tau_syn"] / 1000,
+            "tau_syn": values["tau_syn"] * seconds,
             "w_in": -1 / np.expm1(-self.dt / values["tau_syn"]),
         }
         kind = nir.CubaLIF if "v_threshold" in fields else nir.CubaLI

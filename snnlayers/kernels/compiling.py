@@ -7,6 +7,7 @@ from typing import Any
 
 import numba
 from numba import types
+from numba.core.caching import FunctionCache
 
 # Numba notices a change only in the file that defines a kernel, and not in what that file calls.
 _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
@@ -46,6 +47,10 @@ def compile_cached(
     identity = _SOURCES + f"{variant} {numba.config.BOUNDSCHECK}".encode()
     function.__qualname__ = f"{function.__name__}_{hashlib.sha256(identity).hexdigest()[:16]}"
     try:
-        return compiler(True)(function)
+        try:
+            return compiler(True)(function)
+        except Exception:  # a damaged file can raise anything; a fault in the code raises again
+            FunctionCache(function).flush()
+            return compiler(True)(function)
     except (RuntimeError, OSError):  # there is no folder that the cache can be written to
         return compiler(False)(function)

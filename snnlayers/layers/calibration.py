@@ -7,7 +7,7 @@ from thinc.api import Model
 
 from ..bridge import temporal
 from ..bridge.sequences import Batch, unpack
-from ..bridge.values import get_value, set_value
+from ..bridge.values import get_value, is_given, write_value
 
 _LEAST_GAIN, _MOST_GAIN = 2.0**-18, 2.0**6
 _TRIALS = 10
@@ -16,14 +16,17 @@ _TRIALS = 10
 def calibrate(model: Model, sample: Batch, names: list[str], rate: float) -> None:
     """Multiply the values `names` by the gain at which `sample` gives `rate` spikes per step.
 
-    It runs the layer itself, so it holds for any neuron, step size and kind of input.
+    It runs the layer itself, so it holds for any neuron, step size and kind of input. Values
+    that were given stay as they are. If the first was, the others alone must not make up the rate.
     """
-    start = {name: get_value(model, name) for name in names}
+    if is_given(model, names[0]):
+        return
+    start = {name: get_value(model, name) for name in names if not is_given(model, name)}
     X = sample.repack(sample.data)
 
     def rate_at(gain: float) -> float:
         for name, value in start.items():
-            set_value(model, name, value * gain)
+            write_value(model, name, value * gain)
         spikes = unpack(temporal.forward(model, X, is_train=False)[0])
         return float(spikes.valid_rows(spikes.data).mean())
 

@@ -9,12 +9,12 @@ from thinc.api import Model, registry
 
 from .. import checks, kernels
 from ..bridge import temporal
+from ..bridge.memory import check_size
 from ..bridge.quantities import Quantity
 from ..bridge.sequences import unpack
 from ..bridge.storage import storable
-from ..bridge.values import set_value
+from ..bridge.values import get_value, is_given, start_value
 from ..core.types import Lengths, Params, State
-from .synapse_parts import check_size
 from .weighted import WeightedProgram
 
 _DRIVE, _ASSUMED_ACTIVITY, _MOST_SAMPLES = 0.5, 0.05, 8
@@ -89,11 +89,14 @@ def init(model: Model, X: Any = None, Y: Any = None) -> None:
     weight = np.random.standard_normal([model.get_dim(dim) for dim in ("nO", "nI", "nH", "nW")])
     if weight[0].size > 1:  # spikes are never negative, so a filter's mean would swamp its pattern
         weight -= 0.8 * weight.mean(axis=(1, 2, 3), keepdims=True)
-    set_value(model, "W", weight)
-    set_value(model, "b", 0)
+    start_value(model, "W", weight)
+    start_value(model, "b", 0)
+    if is_given(model, "W"):
+        return
     power = _ASSUMED_ACTIVITY * weight[0].size
     if X is not None and batch.data.any():
         sample = batch.some(_MOST_SAMPLES)
         currents = unpack(temporal.forward(model, sample.repack(sample.data), is_train=False)[0])
-        power = float(np.mean(currents.valid_rows(currents.data) ** 2)) or power
-    set_value(model, "W", weight * _DRIVE / math.sqrt(power))
+        unbiased = currents.data - get_value(model, "b")[:, None, None]
+        power = float(np.mean(currents.valid_rows(unbiased) ** 2)) or power
+    start_value(model, "W", weight * _DRIVE / math.sqrt(power))

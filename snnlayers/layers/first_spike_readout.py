@@ -9,7 +9,7 @@ from thinc.api import Model, registry
 from .. import core
 from ..bridge import temporal
 from ..bridge.storage import storable
-from ..bridge.values import get_value, set_value
+from ..bridge.values import get_value, is_given, start_value
 from ..core.spike_times import first_crossing
 from ..core.types import Lengths, Params, State
 from .calibration import scale_until
@@ -73,11 +73,13 @@ def init(model: Model, X: Any = None, Y: Any = None) -> None:
     infer_outputs(model, Y)
     init_settings(model)
     init_synapses(model, sample, 0.5)
+    if is_given(model, "W"):
+        return
     weight, X = get_value(model, "W"), sample.repack(sample.data)
     n_steps = sample.data.shape[1] if sample.lengths is None else sample.lengths[:, None]
 
     def firing_share(gain: float) -> float:
-        set_value(model, "W", weight * gain)
+        start_value(model, "W", weight * gain)
         times, _ = temporal.forward(model, X, is_train=False)
         return float(np.mean(times < n_steps * model.attrs["program"].dt))
 

@@ -13,7 +13,7 @@ from ..bridge.program import Program
 from ..bridge.quantities import Duration, Offset, Quantity, Scale
 from ..bridge.storage import storable
 from ..bridge.temporal import read_input, temporal_layer
-from ..bridge.values import set_value
+from ..bridge.values import start_value
 from ..core.types import Lengths, Params, State
 
 NEEDS_TAU_SYN = (
@@ -129,9 +129,10 @@ def neuron_layer(
     learned = sorted({checks.one_of("learn", name, learnable) for name in asked})
     neuron = NeuronKind(dynamics, tuple(settings), tuple(learned))
     program = NeuronProgram(neuron=neuron, dt=1.0 if dt is None else dt)
-    return temporal_layer(
-        factory, program, init=init, dims={"nO": None, "nI": None}, fixed=settings
-    )
+    dims: dict[str, int | None] = {"nO": None, "nI": None}
+    layer = temporal_layer(factory, program, init=init, dims=dims, fixed=settings)
+    layer.attrs["has_own_dt"] = dt is not None
+    return layer
 
 
 def init(model: Model, X: Any = None, Y: Any = None) -> None:
@@ -150,4 +151,4 @@ def init(model: Model, X: Any = None, Y: Any = None) -> None:
 def init_settings(model: Model) -> None:
     """Check the neurons' settings against their number, and start the learned ones."""
     for name in model.attrs["program"].neuron.settings:
-        set_value(model, name, model.attrs["fixed"][name])
+        start_value(model, name, model.attrs["fixed"][name])

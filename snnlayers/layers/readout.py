@@ -1,4 +1,4 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
@@ -16,13 +16,18 @@ from .synapse_parts import IntegratorProgram, infer_outputs, init_synapses, read
 
 _DRIVE = 0.5
 
+ONE_OUTPUT = (
+    "a softmax over one output is always 1. For classes, give each an output, as in Readout(2). "
+    'For regression, end on Linear(1) or Readout(1, normalize_outputs=False, reduce="mean")'
+)
+
 
 @registry.layers("snnlayers.Readout.v1")
 def Readout(
     nO: int | None = None,
     nI: int | None = None,
     *,
-    reduce: str | None = "softmax_sum",
+    reduce: str | None = "auto",
     tau_mem: Any = 10.0,
     max_delay: float = 0.0,
     normalize_outputs: bool = True,
@@ -35,12 +40,16 @@ def Readout(
     Like Thinc's `Softmax`, it returns probabilities, and its backprop takes the logits' gradient.
 
     Args:
-        reduce: How voltages become logits: "softmax_sum" (each step's softmax, summed), "mean",
-            "sum", "max", "last", or None for every step.
-        normalize_outputs: False returns the logits, in training too.
+        reduce: How voltages become logits. "softmax_sum" adds up each step's softmax, and
+            "softmax_votes" also scales a sample of under 16 steps up to 16. The others are "mean",
+            "sum", "max", "last", and None for every step. "auto" is "softmax_votes" or, without
+            `normalize_outputs`, "mean".
+        normalize_outputs: False returns the logits, in training too. Use it for regression.
     """
+    if checks.one_of("reduce", reduce, ("auto", *REDUCTIONS, None)) == "auto":
+        reduce = "softmax_votes" if normalize_outputs else "mean"
     program = ReadoutProgram(
-        reduce=checks.one_of("reduce", reduce, (*REDUCTIONS, None)),
+        reduce=reduce,
         max_delay=max_delay,
         normalize_outputs=bool(normalize_outputs),
         dt=dt,
@@ -73,9 +82,20 @@ class ReadoutProgram(IntegratorProgram):
     def keeps_time(self) -> bool:
         return self.reduce is None
 
+    @property
+    def has_softmax(self) -> bool:
+        return self.normalize_outputs or (self.reduce or "").startswith("softmax")
+
+    def for_chunks(self) -> "ReadoutProgram":
+        """Unscaled, the chunks' logits add up."""
+        return replace(self, reduce="softmax_sum") if self.reduce == "softmax_votes" else self
+
 
 def init(model: Model, X: Any = None, Y: Any = None) -> None:
     sample = read_sample(model, X)
     infer_outputs(model, Y)
+    # Not in the factory, which also builds the layers that a file is read into.
+    if model.get_dim("nO") == 1 and model.attrs["program"].has_softmax:
+        raise ValueError(ONE_OUTPUT)
     init_synapses(model, sample, _DRIVE)
     init_settings(model)

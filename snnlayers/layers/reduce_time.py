@@ -1,4 +1,4 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import jax.numpy as jnp
 from jax import Array
@@ -16,7 +16,7 @@ from ..core.types import Lengths, Params, State
 def reduce_time(how: str = "mean") -> Model:
     """Reduce each sample's valid steps, (batch, time, features) to (batch, features).
 
-    `how` is "mean", "sum", "max", "last" or "softmax_sum".
+    `how` is "mean", "sum", "max", "last", or one of `Readout`'s sums of a softmax.
     """
     return temporal_layer("reduce_time", ReduceProgram(how=checks.one_of("how", how, REDUCTIONS)))
 
@@ -26,6 +26,9 @@ def reduce_time(how: str = "mean") -> Model:
 class ReduceProgram(Program):
     how: str
     keeps_time = False
+
+    def for_chunks(self) -> "ReduceProgram":
+        return replace(self, how="softmax_sum") if self.how == "softmax_votes" else self
 
     def apply(
         self, params: Params, state: State, x: Array, lengths: Lengths, key: Array | None

@@ -9,14 +9,14 @@ from thinc.api import Model, registry
 
 from .. import checks, core, kernels
 from ..bridge.host import Host, as_numbers
+from ..bridge.memory import check_size
 from ..bridge.program import Program
 from ..bridge.quantities import Delay, Quantity
 from ..bridge.storage import storable
 from ..bridge.temporal import read_input, temporal_layer
-from ..bridge.values import set_value
+from ..bridge.values import start_value
 from ..core.history import latest_steps
 from ..core.types import Lengths, Params, State
-from .synapse_parts import check_size
 
 
 @registry.layers("snnlayers.SpikeGLM.v1")
@@ -124,11 +124,11 @@ def init(model: Model, X: Any = None, Y: Any = None) -> None:
         raise ValueError("SpikeGLM needs the number of cells nO, or a sample X to infer it from")
     model.set_dim("nO", model.get_dim("nI"))
     if program.by_delay:
-        set_value(model, "delay", (program.dt + program.max_delay) / 2)
+        start_value(model, "delay", (program.dt + program.max_delay) / 2)
     else:
         for dim, size in zip(("nL", "nK"), model.attrs["basis"].shape, strict=True):
             model.set_dim(dim, size)
-        set_value(model, "basis", model.attrs["basis"])
+        start_value(model, "basis", model.attrs["basis"])
     check_size(model)
-    set_value(model, "W", 0)
-    set_value(model, "b", np.log(rates / (1 - rates)))
+    start_value(model, "W", 0)
+    start_value(model, "b", np.log(rates / (1 - rates)))

@@ -6,12 +6,14 @@ from thinc.api import Model, registry
 
 from .. import checks
 from ..bridge import temporal
-from ..bridge.values import get_value, set_value
+from ..bridge.memory import check_size
+from ..bridge.structure import check_layer
+from ..bridge.values import frozen_names, get_value, set_value, start_value
 from .calibration import calibrate
 from .lif import LIF
 from .neuron_parts import NeuronProgram, init_settings
 from .spiking_program import SpikingProgram
-from .synapse_parts import check_size, init_synapses, read_sample
+from .synapse_parts import init_synapses, read_sample
 
 _DEFAULT_WIDTH = 128
 _SPIKES_PER_MS = 0.06
@@ -38,7 +40,7 @@ def SpikingLayer(
     dropout: float | None = None,
     normalize: bool = False,
     checkpoint: bool = False,
-    dt: float = 1.0,
+    dt: float | None = None,
 ) -> Model:
     """Synapses, then neurons, run as one.
 
@@ -60,6 +62,7 @@ def SpikingLayer(
         dropout: The share of neurons whose output is dropped in training, drawn once per sample.
         normalize: Batch normalisation of the synaptic input.
         checkpoint: Keep about `sqrt(steps)` states for backprop, and compute the rest again.
+        dt: The step in ms. If left out it is the neuron's, or else 1.
     """
     neuron = LIF() if neuron is None else _checked_neuron(neuron)
     program = SpikingProgram(
@@ -75,7 +78,7 @@ def SpikingLayer(
         masked_rec=recurrent_mask is not None or not self_connections,
         checkpoint=bool(checkpoint),
         normalize=bool(normalize),
-        dt=dt,
+        dt=_agreed_step(neuron, dt),
     )
     settings = {name: get_value(neuron, name) for name in program.neuron.settings}
     if "refractory" in settings:  # not yet snapped to the neuron's own steps
@@ -93,7 +96,18 @@ def SpikingLayer(
         raise ValueError("recurrent_mask needs feedback: give recurrent=True or a recurrent_delay")
     if dropout is not None:
         model.attrs["dropout_rate"] = checks.fraction("dropout", dropout)
+    if frozen_names(neuron):
+        model.attrs["frozen"] = list(frozen_names(neuron))
+    if "rate_penalty" in neuron.attrs:
+        model.attrs["rate_penalty"] = neuron.attrs["rate_penalty"]
     return model
+
+
+def _agreed_step(neuron: Model, dt: float | None) -> float:
+    own = neuron.attrs["program"].dt
+    if dt is not None and dt != own and (own != 1 or neuron.attrs["has_own_dt"]):
+        raise ValueError(f"dt={dt!r} disagrees with the neuron's dt={own:g}; give only one of them")
+    return own if dt is None else dt
 
 
 def _checked_range(given: Any) -> tuple[float, float]:
@@ -105,6 +119,8 @@ def _checked_range(given: Any) -> tuple[float, float]:
 
 
 def _checked_neuron(neuron: Any) -> Model:
+    if callable(neuron):
+        check_layer("neuron", neuron)
     if not isinstance(getattr(neuron, "attrs", {}).get("program"), NeuronProgram):
         found = getattr(neuron, "name", neuron)
         raise ValueError(f"neuron must be a neuron layer, such as LIF(); got {found!r}")
@@ -129,17 +145,17 @@ def init(model: Model, X: Any = None, Y: Any = None) -> None:
     scaled = ["W"]
     if program.normalize:
         scaled = ["norm_gain"]
-        set_value(model, "norm_gain", drive)
-        set_value(model, "norm_shift", 0)
+        start_value(model, "norm_gain", drive)
+        start_value(model, "norm_shift", 0)
         varies = currents.std(axis=0) > 1e-3 * drive  # a sample of one held row does not
-        set_value(model, "running_mean", np.where(varies, currents.mean(axis=0), 0))
-        set_value(model, "running_variance", np.where(varies, currents.var(axis=0), drive**2))
+        start_value(model, "running_mean", np.where(varies, currents.mean(axis=0), 0))
+        start_value(model, "running_variance", np.where(varies, currents.var(axis=0), drive**2))
     if program.recurrent:
         width = model.get_dim("nO")
         spread = (
             _FEEDBACK_SHARE * drive / np.sqrt(max(width * _SPIKES_PER_MS, 1) * min(program.dt, 1))
         )
-        set_value(model, "W_rec", np.random.normal(0, spread if fires else 0, (width, width)))
+        start_value(model, "W_rec", np.random.normal(0, spread if fires else 0, (width, width)))
         scaled.append("W_rec")
     if fires:
         calibrate(model, sample, scaled, rate)

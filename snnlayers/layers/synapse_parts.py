@@ -8,11 +8,12 @@ import numpy as np
 from thinc.api import Model
 
 from .. import checks, core
-from ..bridge.host import Host
+from ..bridge.host import Host, as_numbers
+from ..bridge.memory import check_size
 from ..bridge.quantities import Bias, Delay, Mask, Quantity
 from ..bridge.sequences import Batch, unpack
 from ..bridge.temporal import read_input
-from ..bridge.values import set_value
+from ..bridge.values import get_value, is_given, start_value
 from ..core.limits import check_delay
 from ..core.lines import Queue, check_queue
 from .neuron_parts import CircuitProgram, NeuronKind
@@ -109,15 +110,12 @@ def infer_outputs(model: Model, Y: Any) -> None:
     if Y is None:
         raise ValueError(f"{model.name} needs nO, or a sample Y to infer it from")
     is_flat = isinstance(Y, list | tuple) and np.ndim(Y[0]) == 0
-    targets = np.asarray(Y) if is_flat else unpack(Y).data
-    model.set_dim("nO", int(targets.max()) + 1 if targets.ndim == 1 else targets.shape[-1])
-
-
-def check_size(model: Model) -> None:
-    """Refuse a layer that could not be drawn and trained: a value needs room for about eight."""
-    kinds = model.attrs["program"].quantities.values()
-    count = sum(math.prod(model.get_dim(dim) for dim in kind.dims) for kind in kinds)
-    checks.fits_in_memory(f"{model.name} with {count:,} values", 32 * count)
+    targets = as_numbers(Y, "Y") if is_flat else unpack(Y).data
+    if targets.ndim > 1:
+        model.set_dim("nO", targets.shape[-1])
+    else:  # whole numbers are labels, and others are one value to predict
+        are_labels = ((targets >= 0) & (targets % 1 == 0)).all()
+        model.set_dim("nO", int(targets.max()) + 1 if are_labels else 1)
 
 
 def init_synapses(model: Model, sample: Batch, drive: float) -> Host:
@@ -131,7 +129,7 @@ def init_synapses(model: Model, sample: Batch, drive: float) -> Host:
     shape = model.get_dim("nO"), model.get_dim("nI")
     mask = np.ones(shape)
     if model.attrs["program"].masked:
-        set_value(model, "mask", model.attrs["fixed"]["mask"])
+        start_value(model, "mask", model.attrs["fixed"]["mask"])
         mask = model.attrs["fixed"]["mask"]
     weight = np.random.standard_normal(shape) * mask
     # Spikes are never negative, so their mean would drive some neurons always and others never.
@@ -142,10 +140,11 @@ def init_synapses(model: Model, sample: Batch, drive: float) -> Host:
     weight -= _BALANCE * steady[:, None] * means
     currents = rows @ weight.T
     gain = drive / (np.sqrt(np.mean(currents**2)) or 1.0)
-    set_value(model, "W", weight * gain)
-    set_value(model, "b", 0)
+    start_value(model, "W", weight * gain)
+    start_value(model, "b", 0)
     for name, kind in model.attrs["program"].quantities.items():
         if isinstance(kind, Delay):
             sizes = [model.get_dim(dim) for dim in kind.dims]
-            set_value(model, name, np.random.uniform(kind.low, kind.high, sizes))
-    return currents * gain
+            start_value(model, name, np.random.uniform(kind.low, kind.high, sizes))
+    driven = rows @ get_value(model, "W").T if is_given(model, "W") else currents * gain
+    return driven + get_value(model, "b")

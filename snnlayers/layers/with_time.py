@@ -7,11 +7,13 @@ from thinc.api import Model, registry
 
 from ..bridge.host import Host
 from ..bridge.sequences import Batch, unpack
+from ..bridge.structure import check_layer
 
 
 @registry.layers("snnlayers.with_time.v1")
 def with_time(layer: Model) -> Model:
     """Apply a layer for (batch, features) to every valid step of a sequence."""
+    check_layer("layer", layer)
     return Model(
         f"with_time({layer.name})",
         forward,
@@ -25,7 +27,10 @@ def forward(model: Model, X: Any, is_train: bool) -> tuple[Any, Callable]:
     if isinstance(X, jax.core.Tracer):
         return _forward_traced(model, X, is_train)
     batch = _read_sequences(X)
-    rows, backprop_rows = model.layers[0](_as_rows(batch), is_train)
+    rows = _as_rows(batch)
+    if is_train and np.may_share_memory(rows, batch.data):  # the caller may refill it
+        rows = rows.copy()
+    rows, backprop_rows = model.layers[0](rows, is_train)
 
     def backprop(dY: Any) -> Any:
         return batch.repack(batch.from_rows(backprop_rows(_as_rows(_read_sequences(dY)))))

@@ -31,7 +31,8 @@ def run_bench(n: int, n_steps: int, queues: Sequence[str] = QUEUES) -> dict[str,
     for name, queue in zip(queues, policies, strict=True):
 
         def count(weight: Any, delays: Any, queue: Any = queue) -> Any:
-            return delay_network.simulate(weight, delays, n_steps=n_steps, queue=queue)[1].sum()
+            options = {"n_steps": n_steps, "queue": queue, "gradient": "surrogate"}  # as in adseq
+            return delay_network.simulate(weight, delays, **options)[1].sum()
 
         for mode, function in modes_of(count).items():
             results.append({"queue": name, "mode": mode} | measure(function, network, n_steps))

@@ -40,7 +40,7 @@ def simulate(
     *,
     n_steps: int = 10_000,
     queue: Queue | None = "lossless",
-    gradient: str = "surrogate",
+    gradient: str = "spike_time",
 ) -> tuple[Array, Array]:
     """The voltages before each step and the spikes, `(U, S)`, each (steps, n).
 
@@ -48,9 +48,9 @@ def simulate(
 
     Args:
         queue: A policy of `core.DelayLine`, or None to deliver nothing.
-        gradient: That of `S`, and so of the reset. "surrogate" is the standard test's SuperSpike of
-            slope 1. It gives spike counts a gradient, but makes `U` forget a change within a few
-            steps. "spike_time" gives the true derivative of `U`: use it to fit voltages.
+        gradient: That of `S`, and so of the reset. "spike_time" gives the true derivative of `U`.
+            "surrogate" is the standard test's SuperSpike of slope 1. It gives spike counts a
+            gradient, but makes `U` forget a change within a few steps.
     """
     checks.one_of("gradient", gradient, ("surrogate", "spike_time"))
     return _simulate(*_checked(weight, delays, n_steps, queue, gradient == "spike_time"))

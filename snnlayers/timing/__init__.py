@@ -1,1 +1,1 @@
-"""Timing any Thinc layer. Nothing here imports a layer."""
+"""Timing any Thinc layer."""

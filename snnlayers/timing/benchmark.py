@@ -1,15 +1,14 @@
 """The `benchmark` wrapper."""
 
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from time import perf_counter
-from types import FrameType
 from typing import Any
 
 import jax
 from thinc.api import Model, registry
 
+from ..bridge.structure import being_initialized, check_layer
 from ..bridge.wrapping import without, wrappers
 from . import log
 from .compilations import COUNT
@@ -22,12 +21,11 @@ def benchmark(layer: Model, name: str | None = None) -> Model:
     It changes the layer's callbacks and returns the same layer, so results, size inference and
     checkpoints are those of the plain one. Applied again, it relabels.
     """
-    if not isinstance(layer, Model):
-        raise TypeError(f"layer must be a Thinc Model; got {layer!r}")
+    check_layer("layer", layer)
     if not isinstance(name, str | None):
         raise TypeError(f'name must be a string, as in layer @ "name"; got {name!r}')
     label = layer.name if name is None else name
-    forward, init = plain_callbacks(layer)
+    forward, init = without(layer._func, _TimedForward), without(layer.init, _TimedInit)
     layer.replace_callbacks(_TimedForward(forward, label), init=_TimedInit(init, label))
     return layer
 
@@ -35,12 +33,6 @@ def benchmark(layer: Model, name: str | None = None) -> Model:
 def label_of(layer: Model) -> str | None:
     """The name that a layer is timed under, if it is."""
     return next((timed.label for timed in wrappers(layer._func, _TimedForward)), None)
-
-
-def plain_callbacks(layer: Model) -> tuple[Callable, Callable | None]:
-    """A layer's forward and init functions, without any timing."""
-    forward, init = layer._func, layer.init
-    return without(forward, _TimedForward), init.init if isinstance(init, _TimedInit) else init
 
 
 # The label lives in the callbacks because a checkpoint overwrites a layer's name and attrs. They
@@ -51,7 +43,7 @@ class _TimedForward:
     label: str
 
     def __call__(self, model: Model, X: Any, is_train: bool) -> tuple[Any, Callable]:
-        if not log.is_on() or _inside_initialize():
+        if not log.is_on() or being_initialized():  # `chain` runs its layers to infer sizes
             return self.forward(model, X, is_train=is_train)
         Y, backprop = _timed(self.label, "FORWARD", self.forward, model, X, is_train=is_train)
         return Y, lambda dY: _timed(self.label, "BACKWARD", backprop, dY)
@@ -59,11 +51,11 @@ class _TimedForward:
 
 @dataclass(frozen=True)
 class _TimedInit:
-    init: Callable | None
+    forward: Callable | None
     label: str
 
     def __call__(self, model: Model, X: Any = None, Y: Any = None) -> Any:
-        return _timed(self.label, "INIT", self.init or (lambda *_, **__: None), model, X=X, Y=Y)
+        return _timed(self.label, "INIT", self.forward or (lambda *_, **__: None), model, X=X, Y=Y)
 
 
 def _timed(label: str, phase: str, function: Callable, *args: Any, **kwargs: Any) -> Any:
@@ -79,11 +71,3 @@ def wait_for(result: Any) -> Any:
         if isinstance(leaf, jax.Array) and not isinstance(leaf, jax.core.Tracer):
             leaf.block_until_ready()
     return result
-
-
-def _inside_initialize() -> bool:
-    """`chain` runs its layers to infer sizes, and only the stack tells that from a prediction."""
-    frame: FrameType | None = sys._getframe()
-    while frame is not None and frame.f_code is not Model.initialize.__code__:
-        frame = frame.f_back
-    return frame is not None

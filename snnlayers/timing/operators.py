@@ -1,19 +1,22 @@
-"""`>>` and `@` for Thinc models."""
+"""`>>`, `@`, `|` and `+` for Thinc models."""
 
 from typing import Any
 
 from thinc.api import Model, chain
 
+from ..bridge.structure import check_layer
+from ..layers.combinators import add, concatenate
 from .benchmark import benchmark
 
 
 class operators:
-    """Add `>>` (`chain`) and `@` (`benchmark`) to the operators in force.
+    """Add `>>` (`chain`), `@` (`benchmark`), `|` (`concatenate`) and `+` (`add`) to the operators.
 
     >>> with operators():
     ...     model = Relu(128) @ "relu" >> Softmax()
 
-    For a whole notebook or script, call `operators().enable()`.
+    For a whole notebook or script, call `operators().enable()`. A `|` or `+` that you have defined
+    stays yours.
     """
 
     def __init__(self) -> None:
@@ -24,7 +27,9 @@ class operators:
         # Model.define_operators would drop the others, and not restore them after an error.
         in_force = Model._context_operators.get()
         self._earlier.append(in_force)
-        Model._context_operators.set(in_force | {">>": chain, "@": benchmark})
+        Model._context_operators.set(
+            {"|": concatenate, "+": add} | in_force | {">>": _chain, "@": benchmark}
+        )
 
     def disable(self) -> None:
         """Go back to the operators that were in force before `enable`."""
@@ -35,3 +40,7 @@ class operators:
 
     def __exit__(self, *exception: object) -> None:
         self.disable()
+
+
+def _chain(first: Model, second: Model) -> Model:
+    return chain(first, check_layer("what follows >>", second))

@@ -10,6 +10,7 @@ from typing import Any
 from thinc.api import Model
 
 from ..bridge.compiled import WATCHER
+from ..bridge.structure import check_layer
 from ..context import setting
 from .benchmark import wait_for
 from .compilations import COUNT
@@ -28,8 +29,7 @@ def profile(model: Model) -> Iterator[Report]:
 
     The model is left as it was. Every layer becomes a boundary for `jit`, as a timed one is.
     """
-    if not isinstance(model, Model):
-        raise TypeError(f"model must be a Thinc Model; got {model!r}")
+    check_layer("model", model)
     clock, names = _Clock(Report()), name_layers(model)
     with ExitStack() as undo:
         for node in model.walk():

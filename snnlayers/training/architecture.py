@@ -1,9 +1,13 @@
 """A model's structure as plain data: a list of calls to factories in Thinc's layer registry."""
 
 import inspect
+import sys
 from collections.abc import Callable
+from contextlib import suppress
+from importlib.metadata import entry_points
 from typing import Any
 
+import catalogue
 from thinc.api import Model, registry
 
 from ..bridge.wrapping import unwrapped
@@ -16,7 +20,7 @@ def describe(model: Model) -> list[Node]:
     """One entry per layer, children first. A shared layer is listed once."""
     nodes = list(model.walk(order="dfs_post"))
     numbers = {node.id: number for number, node in enumerate(nodes)}
-    factories = registry.layers.get_all()  # type: ignore[attr-defined]
+    factories = _imported_factories()
     return [
         _find_call(node, factories)
         | {"layers": [numbers[child.id] for child in node.layers], "label": label_of(node)}
@@ -31,6 +35,16 @@ def build(description: list[Node]) -> Model:
         layer = _call(node, [built[number] for number in node["layers"]])
         built.append(layer if node["label"] is None else benchmark(layer, node["label"]))
     return built[-1]
+
+
+def _imported_factories() -> dict[str, Callable[..., Model]]:
+    """The registry's own listing would import every installed plug-in, broken ones too."""
+    factories = catalogue.Registry(("thinc", "layers")).get_all()
+    for entry in entry_points(group="thinc_layers"):
+        if entry.module in sys.modules and entry.name not in factories:
+            with suppress(AttributeError):
+                factories[entry.name] = entry.load()
+    return factories
 
 
 def _call(node: Node, children: list[Model]) -> Model:

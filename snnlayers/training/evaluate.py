@@ -1,36 +1,50 @@
 """Scoring a model."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from thinc.api import Model
 
 from .. import checks
+from ..bridge.structure import check_layer
+from ..bridge.time_axis import guarded
 from .batches import Examples
 from .losses import Metric
-from .objectives import as_metric
+from .objectives import known_metric, metric_for
+from .preparing import adapt, class_names_of, task_for
 from .team import Team
 
 
 def evaluate(
     model: Model, data: Any, *, metric: str | Metric | None = None, batch_size: int = 256
 ) -> float:
-    """Score `model` on `(X, labels or targets)`.
+    """Score `model` on `(X, labels or targets)`, or on a data set.
 
     `metric` is "accuracy" (a fraction), "peak_accuracy", "cross_entropy", "mse", "log_likelihood",
     or a function of `(outputs, targets)`, which is given the whole set at once. By default it is
-    the accuracy or, for a `SpikeGLM`, the log-likelihood. Output spikes are scored by their counts.
+    the one that `fit` chooses: the accuracy for classes, "mse" for regression, and the
+    log-likelihood for a `SpikeGLM`. Output spikes are scored by their counts.
     """
-    size = checks.count("batch_size", batch_size)
-    return score(model, Examples(data, "data"), [as_metric(metric, model)], size)[0]
+    size, name = checks.count("batch_size", batch_size), known_metric(metric)
+    examples = Examples(data, "data")
+    adapt(check_layer("model", model), [examples], class_names_of(model))
+    outputs = predict_all(guarded(model), examples, size)
+    if not callable(metric):
+        loss = model.attrs.get("loss")
+        asked = name or (loss if loss in ("mse", "peak") else None)
+        task = task_for(model, examples, outputs[:size], slice(size), asked)
+        metric = metric_for(task, name or task.default_metric(loss))
+    return score(model, examples, outputs, [metric])[0]
 
 
-def score(model: Model, examples: Examples, metrics: Sequence[Metric], size: int) -> list[float]:
-    team = Team(model)
-    parts = [model.predict(X) for X, _ in examples.batches(team.batch_sizes(len(examples), size))]
+def predict_all(model: Model, examples: Examples, size: int) -> Any:
+    sizes = Team(model).batch_sizes(len(examples), size)
+    parts = [model.predict(X) for X, _ in examples.batches(sizes)]
     is_list = isinstance(parts[0], list)
-    outputs = [sample for part in parts for sample in part] if is_list else np.concatenate(parts)
-    return team.mean(
-        [float(metric(outputs, examples.targets)) for metric in metrics], len(examples)
-    )
+    return [sample for part in parts for sample in part] if is_list else np.concatenate(parts)
+
+
+def score(model: Model, examples: Examples, outputs: Any, metrics: Iterable[Metric]) -> list[float]:
+    figures = [float(metric(outputs, examples.targets)) for metric in metrics]
+    return Team(model).mean(figures, len(examples))

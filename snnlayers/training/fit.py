@@ -2,24 +2,31 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 from thinc.api import Adam, Model
 
 from .. import checks
+from ..bridge.padding import steady_batch_sizes
+from ..bridge.spike_timing import check_gradient_kinds
+from ..bridge.structure import check_layer
 from ..bridge.values import get_dt
 from .batches import Examples
-from .evaluate import score
+from .evaluate import predict_all, score
+from .freezing import apply_freezing
+from .goal import Goal, prepare
 from .history import History
+from .identity import Identity
 from .losses import Loss, Metric
-from .objectives import LOWER_IS_BETTER, as_metric, choose_loss
-from .preparing import initialize_if_needed
 from .progress import progress_bar
-from .resuming import Run
+from .rates import LearnRates
+from .resuming import Checkpoint
+from .run import Run
 from .schedules import Schedule, as_schedule
 from .trainer import Trainer
-from .tuning import LearnRates
 
 
 def fit(
@@ -44,12 +51,13 @@ def fit(
     """Train `model` on `(X, labels or targets)`, first initialising the layers that need it.
 
     Args:
+        train: That pair, or a data set. Labels may be numbers from 0 or names, which the model
+            keeps in `attrs["class_names"]`.
         valid: A pair like `train`, scored after each epoch.
         optimizer: `Adam(5e-3)` if left out. Its own schedules advance at every batch.
         loss: "cross_entropy", "mse", "count", "rate", "peak", a Thinc loss, or any
-            `(outputs, targets) -> (gradient, loss)`. By default it is the cross-entropy for labels
-            and rows of probabilities, and else "mse". `FirstSpikeReadout` and `SpikeGLM` bring
-            their own.
+            `(outputs, targets) -> (gradient, loss)`. By default the model's last layer and the
+            targets decide, and `history.loss_name` says how. If they leave a doubt, it is an error.
         metric: As in `evaluate`. It then chooses the best epoch: the highest, unless it is "mse"
             or "cross_entropy". Without it the accuracy does. Ties, and regression, go by the loss.
         schedule: Scales the learning rate over the run: "cosine", "one_cycle", or a function from
@@ -60,55 +68,72 @@ def fit(
         patience: Stop after this many epochs without a better one.
         callbacks: Each is called with `(model, history)` after each epoch. Returning True stops.
         checkpoint: A file that is written after each epoch. If it exists, training goes on from it
-            and ends as an unbroken run would.
+            and ends as an unbroken run would. The file of another run is refused.
         progress: Show a progress bar.
     """
+    check_layer("model", model)
     epochs, batch_size = checks.count("epochs", epochs), checks.count("batch_size", batch_size)
     if checks.optional_count("patience", patience) and valid is None:
         raise ValueError("patience needs valid, the data that tells which epoch is better")
     examples = Examples(train, "train")
     held_out = None if valid is None else Examples(valid, "valid")
-    get_loss, accuracy = choose_loss(loss, model, examples.targets)
-    metrics = {"accuracy": accuracy} if accuracy else {}
-    metrics |= {} if metric is None else {"metric": as_metric(metric, model)}
+    sets = [examples] if held_out is None else [examples, held_out]
+    optimizer, factors = _optimizer_for(model, optimizer, learn_rates), as_schedule(schedule)
     get_dt(model)
-    optimizer = optimizer or Adam(5e-3, use_averages=False)  # nobody could ask for them
-    if learn_rates:
-        optimizer = LearnRates(optimizer, model, learn_rates)
-    trainer = Trainer(model, optimizer, get_loss, metrics, as_schedule(schedule), augment)
+    check_gradient_kinds(model)
+    apply_freezing(model)
 
-    sizes = trainer.team.batch_sizes(len(examples), batch_size)
-    plan = {"epochs": epochs, "batch_size": batch_size, "samples": len(examples)}
-    run = Run(model, optimizer, plan, len(sizes), checkpoint, trainer.team)
-    if not run.resume():
-        initialize_if_needed(model, examples, batch_size)
-    history = run.history
-    with progress_bar(epochs * len(sizes), len(history.loss) * len(sizes), progress) as bar:
+    with steady_batch_sizes(), ExitStack() as stack:
+        goal = prepare(model, sets, batch_size, loss, metric)
+        trainer = Trainer(model, optimizer, goal.loss, goal.metrics, factors, augment)
+        sizes = trainer.team.batch_sizes(len(examples), batch_size)
+        run = Run(model, History(loss_name=goal.loss_name, metric_name=goal.metric_name))
+        save = None
+        if checkpoint is not None:
+            plan = {"epochs": epochs, "batch_size": batch_size, "samples": len(examples)}
+            options = {"loss": loss or goal.loss_name, "metric": metric, "patience": patience}
+            options |= {"schedule": schedule, "augment": augment}  # type: ignore[dict-item]
+            identity = Identity(model, optimizer, sets, plan, options)
+            file = Checkpoint(Path(checkpoint), run, optimizer, identity)
+            save = stack.enter_context(file.taken_up(len(sizes)))
+        history = run.history
+        bar = progress_bar(epochs * len(sizes), len(history.loss) * len(sizes), progress)
+        stack.enter_context(bar)
         while (epoch := len(history.loss)) < epochs and not run.has_stopped:
             bar.set_description(f"epoch {epoch + 1}/{epochs}", refresh=False)
             figures = trainer.run_epoch(examples, sizes, epoch, epochs, bar.update)
             if held_out is not None:
-                measures = {"loss": lambda *pair: get_loss(*pair)[1]} | metrics
-                scores = dict(
-                    zip(
-                        measures,
-                        score(model, held_out, list(measures.values()), batch_size),
-                        strict=True,
-                    )
-                )
+                scores = _validate(model, held_out, goal, batch_size)
                 figures |= {f"valid_{name}": value for name, value in scores.items()}
-                run.offer(epoch, _rank(scores, metric))
+                run.offer(epoch, goal.rank(scores))
             rates = trainer.health.check_firing(examples.sample(batch_size)[0])
             bar.set_postfix(history.append(figures, rates), refresh=False)
-            asked_to_stop = [callback(model, history) is True for callback in callbacks]
+            asked_to_stop = [_is_true(callback(model, history)) for callback in callbacks]
             waited = epoch - (history.best_epoch or 0)
             run.has_stopped = any(asked_to_stop) or waited >= (patience or math.inf)
-            run.save()
+            if save is not None:
+                save()
     if keep_best:
         run.restore_best()
     return history
 
 
-def _rank(scores: dict[str, float], metric: Any) -> list[float]:
-    first = scores.get("metric", scores.get("accuracy", 0.0))
-    return [-first if metric in LOWER_IS_BETTER else first, -scores["loss"]]
+def _optimizer_for(model: Model, optimizer: Any, learn_rates: Mapping[str, float] | None) -> Any:
+    if optimizer is None:
+        optimizer = Adam(5e-3, use_averages=False)  # nobody could ask for them
+    if not hasattr(optimizer, "learn_rate"):
+        raise TypeError(f"optimizer must be one of Thinc's, such as Adam(5e-3); got {optimizer!r}")
+    if learn_rates or isinstance(optimizer, LearnRates):  # that one may be for a copy of the model
+        return LearnRates(optimizer, model, learn_rates or {})
+    return optimizer
+
+
+def _validate(model: Model, examples: Examples, goal: Goal, batch_size: int) -> dict[str, float]:
+    measures = {"loss": lambda *pair: goal.loss(*pair)[1]} | goal.metrics
+    outputs = predict_all(model, examples, batch_size)
+    return dict(zip(measures, score(model, examples, outputs, measures.values()), strict=True))
+
+
+def _is_true(answer: Any) -> bool:
+    """A comparison gives NumPy's or JAX's own True. Other results are no answer."""
+    return answer is True or (getattr(answer, "dtype", None) == "bool" and bool(answer))

@@ -17,6 +17,11 @@ class History:
     """Spikes per neuron and step on a sample of the training data, by layer."""
     best_epoch: int | None = None
     """The index of the epoch that did best on the validation data."""
+    loss_name: str = ""
+    metric_name: str = ""
+    """The `metric` that `fit` was given, or else the one that `evaluate` would use."""
+    resumed_after: int | None = field(default=None, repr=False, compare=False)
+    """How many of the epochs came from a checkpoint, if any was taken up."""
 
     def append(self, figures: dict[str, float], rates: dict[str, float]) -> dict[str, str]:
         """Add an epoch, and return it as text."""

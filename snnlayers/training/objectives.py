@@ -1,15 +1,18 @@
-"""Losses and metrics by name, and the ones that a model and its targets call for."""
+"""Losses and metrics by name, fitted to a task."""
 
 from functools import partial
 from typing import Any
 
 import numpy as np
-from thinc.api import CategoricalCrossentropy, Model
+from thinc.api import CategoricalCrossentropy, SequenceCategoricalCrossentropy
 
 from .. import checks
+from ..bridge.host import Host
 from ..bridge.sequences import unpack
 from . import losses, spike_losses
+from .ending import Ending
 from .losses import Loss, Metric
+from .task import Task
 
 LOSSES: dict[str, Loss] = {
     "cross_entropy": losses.cross_entropy,
@@ -20,65 +23,92 @@ LOSSES: dict[str, Loss] = {
     "peak": spike_losses.peak_loss,
     "first_spike": spike_losses.first_spike_loss,
 }
-METRICS: dict[str, Metric] = {
-    "accuracy": losses.accuracy,
-    "peak_accuracy": spike_losses.peak_accuracy,
-    "log_likelihood": lambda outputs, targets: -losses.bernoulli(outputs, targets)[1],
-    "cross_entropy": lambda outputs, targets: losses.cross_entropy(outputs, targets)[1],
-    "mse": lambda outputs, targets: losses.mean_squared_error(outputs, targets)[1],
-}
+METRICS = ("accuracy", "peak_accuracy", "log_likelihood", "cross_entropy", "mse")
 LOWER_IS_BETTER = ("cross_entropy", "mse")
 
-
-def choose_loss(loss: str | Loss | None, model: Model, targets: Any) -> tuple[Loss, Metric | None]:
-    """The loss and, if the task has classes, the accuracy that goes with it."""
-    last = _last_factory(model)
-    has_classes = last != "SpikeGLM" and _are_classes(targets)
-    if loss is None and has_classes:
-        loss = "first_spike" if last == "FirstSpikeReadout" else "cross_entropy"
-    elif loss is None:
-        loss = "bernoulli" if last == "SpikeGLM" else "mse"
-    if isinstance(loss, CategoricalCrossentropy):
-        loss = partial(_with_true_figure, loss)
-    function = loss if callable(loss) else LOSSES[checks.one_of("loss", loss, LOSSES)]
-    if function is spike_losses.peak_loss:
-        return function, spike_losses.peak_accuracy
-    classifies = loss == "cross_entropy" or (has_classes and loss != "mse")
-    return function, as_metric("accuracy", model) if classifies else None
+_THINCS = CategoricalCrossentropy | SequenceCategoricalCrossentropy
+_LEAST_SLOPE = np.float32(1e-30)
 
 
-def as_metric(metric: str | Metric | None, model: Model) -> Metric:
-    last = _last_factory(model)
-    if callable(metric):
-        return metric
-    if metric is None:
-        metric = "log_likelihood" if last == "SpikeGLM" else "accuracy"
-    if metric != "accuracy":
-        return METRICS[checks.one_of("metric", metric, METRICS)]
-    return spike_losses.first_spike_accuracy if last == "FirstSpikeReadout" else _accuracy
+def known_loss(loss: Any) -> str | None:
+    """The name of a loss whose meaning is known. A function of the user's has none."""
+    if isinstance(loss, type):
+        raise TypeError(f"loss is the class {loss.__name__}. Call it: {loss.__name__}()")
+    if isinstance(loss, _THINCS):
+        return "cross_entropy"
+    if loss is None or callable(loss):
+        return next((name for name, function in LOSSES.items() if function is loss), None)
+    return checks.one_of("loss", loss, LOSSES)
 
 
-def _accuracy(outputs: Any, targets: Any) -> float:
-    """With a sequence for each label, the neuron with the most spikes wins."""
-    is_sequence = not isinstance(outputs, np.ndarray) or outputs.ndim == 3
-    by_count = is_sequence and losses.are_labels(targets)
-    return (spike_losses.count_accuracy if by_count else losses.accuracy)(outputs, targets)
+def known_metric(metric: Any) -> str | None:
+    return None if metric is None or callable(metric) else checks.one_of("metric", metric, METRICS)
 
 
-def _with_true_figure(loss: CategoricalCrossentropy, Y: Any, targets: Any) -> tuple[Any, float]:
-    """Thinc's own figure is a squared error."""
-    return loss.get_grad(Y, targets), losses.cross_entropy(Y, targets)[1]
+def name_of(function: Any) -> str:
+    function = getattr(function, "func", function)
+    return getattr(function, "__name__", type(function).__name__)
 
 
-def _last_factory(model: Model) -> str:
-    while model.layers:
-        model = model.layers[-1]
-    return model.attrs.get("factory", "").removeprefix("snnlayers.").removesuffix(".v1")
+def loss_for(task: Task, name: str, given: Any = None) -> Loss:
+    """The loss `name`, with the gradient that the model's backprop takes."""
+    task.check_suits(name)
+    ending = task.ending
+    if isinstance(given, _THINCS):
+        return partial(_with_true_figure, given)
+    if name == "cross_entropy" and ending.kind in ("values", "sigmoid"):
+        return losses.logit_cross_entropy
+    gives_logit_gradient = name in ("cross_entropy", "bernoulli")
+    if gives_logit_gradient and not ending.takes_logit_gradient and ending.kind != "values":
+        return partial(_by_outputs, name)
+    if not gives_logit_gradient and ending.takes_logit_gradient and ending.kind != "unknown":
+        return partial(_by_logits, LOSSES[name], ending)
+    return LOSSES[name]
 
 
-def _are_classes(targets: Any) -> bool:
-    if losses.are_labels(targets):
-        return True
-    batch = unpack(targets)
-    has_columns = batch.data.ndim > 1 and batch.data.shape[-1] > 1
-    return has_columns and losses.are_probabilities(batch.valid_rows(batch.data))
+def metric_for(task: Task, name: str) -> Metric:
+    task.check_suits(name)
+    if name == "peak_accuracy":
+        return spike_losses.peak_accuracy
+    if name == "log_likelihood":
+        return lambda outputs, targets: -losses.bernoulli(outputs, targets)[1]
+    if name != "accuracy":
+        loss = loss_for(task, name)
+        return lambda outputs, targets: loss(outputs, targets)[1]
+    if task.ending.kind == "first_spike":
+        return spike_losses.first_spike_accuracy
+    if task.form == "binary":
+        return losses.binary_accuracy
+    return spike_losses.count_accuracy if task.reduces_time else losses.accuracy
+
+
+def _with_true_figure(loss: Any, outputs: Any, targets: Any) -> tuple[Any, float]:
+    """Thinc's own figure is a squared error, and it takes labels only as a row of integers."""
+    batch = unpack(outputs)
+
+    def spelt(truths: Host) -> Host:
+        is_labels = truths.size == len(truths) and batch.data.shape[-1] > 1
+        return truths.ravel().astype(int) if is_labels else truths.astype(np.float32)
+
+    truths = spelt(targets) if batch.data.ndim == 2 else list(map(spelt, targets))
+    return loss.get_grad(outputs, truths), losses.cross_entropy(outputs, targets)[1]
+
+
+def _by_outputs(name: str, outputs: Any, targets: Any) -> tuple[Any, float]:
+    """For a last softmax or sigmoid that backprop does not skip."""
+    gradient, value = LOSSES[name](outputs, targets)
+    batch = unpack(outputs)
+    if name == "cross_entropy" and not losses.are_probabilities(batch.valid_rows(batch.data)):
+        return gradient, value
+    slope = batch.data * (1 - batch.data) if name == "bernoulli" else batch.data
+    return batch.repack(unpack(gradient).data / np.maximum(slope, _LEAST_SLOPE)), value
+
+
+def _by_logits(loss: Loss, ending: Ending, outputs: Any, targets: Any) -> tuple[Any, float]:
+    """For one that it does."""
+    gradient, value = loss(outputs, targets)
+    batch, slope = unpack(outputs), unpack(gradient).data
+    y = batch.data
+    if ending.kind == "softmax":
+        return batch.repack(y * (slope - (slope * y).sum(axis=-1, keepdims=True))), value
+    return batch.repack(slope * y * (1 - y)), value

@@ -11,8 +11,10 @@ from wasabi import table
 from .. import checks
 from ..bridge.host import Host
 from ..bridge.keeping import Keeper, Visit
-from ..bridge.sequences import Batch
-from ..bridge.values import get_dt, get_value
+from ..bridge.sequences import Batch, unpack
+from ..bridge.structure import DENSE, check_layer, stock_kind
+from ..bridge.time_axis import guarded, watched
+from ..bridge.values import get_value, real_step
 from ..core import circuit
 from ..kernels import use_backend
 from ..layers.conv2d import ConvProgram
@@ -64,9 +66,15 @@ class LayerRecord:
 
 
 class Recording(dict[str, LayerRecord]):
-    """The records by layer name, in the order of the calls. Thinc's own layers are not counted."""
+    """The records by layer name, in the order of the calls.
+
+    `dt` is the ms that a step was taken to last: the data's bin width if the model knows it.
+    Thinc's dense layers are counted too. `uncounted` names any other layers that have weights.
+    """
 
     output: Any
+    dt: float
+    uncounted: list[str]
 
     @property
     def synaptic_operations(self) -> int:
@@ -78,29 +86,43 @@ class Recording(dict[str, LayerRecord]):
 
     def __repr__(self) -> str:
         header = "layer", "rate, Hz", "silent", "saturated", "synaptic ops", "multiply-adds", "µJ"
-        return table(list(map(_row, self.values())), header, divider=True, max_col=60)
+        text = table(list(map(_row, self.values())), header, divider=True, max_col=60)
+        text += f"A step is taken to last {self.dt:g} ms."
+        return text + (f" Not counted: {escape(', '.join(self.uncounted))}." * bool(self.uncounted))
 
 
 def record(model: Model, X: Any, *, energy: Energy | None = None) -> Recording:
     """Predict `X`, and keep each layer's spikes, voltages, rates, operations and energy."""
-    get_dt(model)
-    keeper, names, recording = Keeper("traces"), name_layers(model), Recording()
+    keeper, names = Keeper("traces"), name_layers(check_layer("model", model))
+    recording = Recording()
+    recording.dt = real_step(model)
+
+    def note(layer: Model, X: Any) -> None:
+        keeper.visits.append(Visit(layer, unpack(np.array(X)), np.empty(0), {}))
+
     with keeper.in_force():
-        recording.output = model.predict(X)
-    for visit in keeper.visits:
-        if isinstance(visit.layer.attrs["program"], CircuitProgram | ConvProgram):
-            name = names[visit.layer.id]
-            while name in recording:  # a shared layer is called again
-                name += "'"
-            recording[name] = _describe(name, visit, energy or Energy())
+        recording.output = guarded(watched(model, DENSE, note)).predict(X)
+    counted = [visit for visit in keeper.visits if _is_counted(visit.layer)]
+    for visit in counted:
+        name = names[visit.layer.id]
+        while name in recording:  # a shared layer is called again
+            name += "'"
+        recording[name] = _describe(name, visit, energy or Energy(), recording.dt)
+    others = [node for node in model.walk() if not _is_counted(node)]
+    recording.uncounted = [names[node.id] for node in others if node.param_names or node.shims]
     return recording
+
+
+def _is_counted(layer: Model) -> bool:
+    program = layer.attrs.get("program")
+    return isinstance(program, CircuitProgram | ConvProgram) or stock_kind(layer) in DENSE
 
 
 def count_dropped(model: Model, X: Any) -> int:
     """How many spikes the model's queues drop while it predicts `X`, counted at each synapse."""
     keeper = Keeper("state")
     with keeper.in_force():
-        model.predict(X)
+        guarded(check_layer("model", model)).predict(X)
     return sum(map(_dropped, keeper.visits))
 
 
@@ -117,14 +139,15 @@ def are_saturated(layer: Model, rates: Host) -> Host:
     return rates * (1 + pause) >= SATURATED
 
 
-def _describe(name: str, visit: Visit, energy: Energy) -> LayerRecord:
+def _describe(name: str, visit: Visit, energy: Energy, dt: float) -> LayerRecord:
     layer, batch = visit.layer, visit.batch
-    program, n_steps = layer.attrs["program"], batch.data.shape[1] if batch.data.ndim > 2 else None
+    program = layer.attrs.get("program")
+    n_steps = batch.data.shape[1] if batch.data.ndim > 2 else None
     traces = {k: np.array(v)[:, :n_steps] for k, v in visit.state.get("traces", {}).items()}
 
     additions = multiply_adds = updates = 0
     signals = {"W": batch.data} | ({"W_rec": traces["output"]} if traces else {})
-    for weight in signals.keys() & program.quantities.keys():
+    for weight in signals.keys() & layer.param_names:
         rows, fan_out = batch.valid_rows(signals[weight]), _fan_out(visit, weight)
         if rows.dtype.kind in "bu" or ((rows >= 0) & (np.floor(rows) == rows)).all():
             additions += int(rows.sum(axis=0, dtype=np.float64) @ fan_out)
@@ -147,7 +170,7 @@ def _describe(name: str, visit: Visit, energy: Energy) -> LayerRecord:
     if fires:
         rates = spikes_per_step(batch, traces["output"])
         shares = float(np.mean(rates == 0)), float(are_saturated(layer, rates).mean())
-        firing = 1000 * rates / program.dt, *shares
+        firing = 1000 * rates / dt, *shares
     spikes = unpadded(traces["output"]) if fires else None
     voltages = unpadded(traces["voltage"]) if traces else None
     return LayerRecord(name, spikes, voltages, *firing, *counts, _dropped(visit), joules)  # type: ignore[call-arg]
@@ -155,6 +178,9 @@ def _describe(name: str, visit: Visit, energy: Energy) -> LayerRecord:
 
 def _fan_out(visit: Visit, name: str) -> Host:
     """The non-zero synapses that each input goes to."""
+    if "program" not in visit.layer.attrs:
+        weight: Any = visit.layer.get_param(name)
+        return np.count_nonzero(weight.reshape(-1, weight.shape[-1]), axis=0)
     exists, program = get_value(visit.layer, name) != 0, visit.layer.attrs["program"]
     if not isinstance(program, ConvProgram):
         return exists.sum(axis=0)

@@ -1,118 +1,158 @@
 """All that a training run needs to go on after it was killed."""
 
-import math
+import glob
 import random
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import srsly
-from thinc.api import Model
 
-from .files import read_packed, write_whole
-from .history import History
+from .files import clear_partial, locked, read_packed, write_whole
+from .identity import OPTIMIZER_SETTINGS, Identity, describe_layers
+from .progress import say
+from .replay import replayable
+from .run import Run, parameters_of
 from .team import Team
 
 FORMAT = 1
 _OPTIMIZER_STATE = ("mom1", "mom2", "averages", "nr_update")
+_ADVICE = "give the same, or another file"
 
 
-class Run:
-    """Without a `path`, it only keeps the history and the best epoch."""
+class Checkpoint:
+    def __init__(self, path: Path, run: Run, optimizer: Any, identity: Identity) -> None:
+        if any(node.shims for node in run.model.walk()):
+            raise ValueError("checkpoint cannot hold the optimizer of a wrapped framework's layer")
+        self.run, self.model, self.optimizer, self.identity = run, run.model, optimizer, identity
+        self.team = Team(run.model)
+        self.path = self.team.own_file(path)
+        self.first_facts, self.origin = identity.facts(), identity.origin
 
-    def __init__(
-        self,
-        model: Model,
-        optimizer: Any,
-        plan: dict[str, int],
-        n_batches: int,
-        path: str | PathLike[str] | None,
-        team: Team,
-    ) -> None:
-        self.model, self.optimizer, self.plan, self.n_batches = model, optimizer, plan, n_batches
-        self.path, self.team = None if path is None else team.own_file(Path(path)), team
-        self.history, self.has_stopped = History(), False
-        self._best_rank = [-math.inf, -math.inf]
-        self._best: list[dict[str, Any]] = []
-
-    def offer(self, epoch: int, rank: list[float]) -> None:
-        """Keep the weights if this epoch ranks above all before it."""
-        if rank > self._best_rank:
-            self.history.best_epoch, self._best_rank = epoch, rank
-            self._best = [
-                {p: np.array(n.get_param(p)) for p in n.param_names} for n in self.model.walk()
-            ]
-
-    def restore_best(self) -> None:
-        for node, params in zip(self.model.walk(), self._best, strict=False):
-            for name, value in params.items():
-                node.set_param(name, np.array(value))  # type: ignore[arg-type]
+    @contextmanager
+    def taken_up(self, n_batches: int) -> Iterator[Callable[[], None]]:
+        """Go on from the file if there is one, keep other runs from it, and give `save`."""
+        self.path.parent.mkdir(parents=True, exist_ok=True)  # so a bad path fails before training
+        lock = self.path.with_name(f".{self.path.name}.lock")
+        with locked(lock, busy=f"another run is writing {self.path}; give each its own file"):
+            clear_partial(self.path.parent, glob.escape(self.path.name))
+            state = self._read() if self.path.exists() else None
+            n_done = len(state["history"]["loss"]) if state else 0
+            self.team.check_same("the checkpoint's epoch", n_done)
+            if state is None:
+                self.save()  # an interrupted first epoch must start again from here
+            else:
+                self._restore(state, n_done * n_batches)
+            yield self.save
 
     def save(self) -> None:
-        if self.path is None:
-            return
         # The optimizer knows layers by their id, which a new process gives out anew.
         numbers = {node.id: number for number, node in enumerate(self.model.walk())}
-        tables = {name: getattr(self.optimizer, name, None) or {} for name in _OPTIMIZER_STATE}
+        schedules = replayable(self.optimizer)
         state = {
             "snnlayers_run": FORMAT,
-            "plan": self.plan,
+            "plan": self.identity.plan,
+            "facts": [self.first_facts, self.identity.facts()],
+            "origin": self.origin,
             "model": self.model.to_bytes(),
             "optimizer": {
                 name: [
-                    [numbers[node], param, v]
-                    for (node, param), v in table.items()
-                    if node in numbers
+                    [numbers[key[0]], key[1], v] for key, v in table.items() if key[0] in numbers
                 ]
-                for name, table in tables.items()
+                for name, table in self._tables().items()
             },
+            "optimizer_settings": {
+                name: float(getattr(self.optimizer, name))
+                for name in OPTIMIZER_SETTINGS
+                if hasattr(self.optimizer, name)
+            },
+            "schedules": {name: replay.position for name, replay in schedules.items()},
             "random": [np.random.get_state(), random.getstate()],
-            "history": asdict(self.history),
-            "best": [self._best_rank, self._best],
-            "has_stopped": self.has_stopped,
+            "history": asdict(self.run.history),
+            "best": [self.run.best_rank, self.run.best],
+            "has_stopped": self.run.has_stopped,
         }
         write_whole(self.path, srsly.msgpack_dumps(state))
 
-    def resume(self) -> bool:
-        """Take up the run in the file, if there is one."""
-        if self.path is None:
-            return False
-        if any(node.shims for node in self.model.walk()):
-            raise ValueError("checkpoint cannot hold the optimizer of a wrapped framework's layer")
-        self.path.parent.mkdir(parents=True, exist_ok=True)  # so a bad path fails before training
-        state = self._read() if self.path.exists() else None
-        self.team.check_same(
-            "the checkpoint's epoch", len(state["history"]["loss"]) if state else 0
-        )
-        if state is None:
-            return False
+    def _tables(self) -> dict[str, dict]:
+        tables = {name: getattr(self.optimizer, name, None) for name in _OPTIMIZER_STATE}
+        return {name: table for name, table in tables.items() if table is not None}
+
+    def _restore(self, state: dict[str, Any], n_steps: int) -> None:
+        n_done, epochs = len(state["history"]["loss"]), self.identity.plan["epochs"]
+        is_finished = state["has_stopped"] or n_done >= epochs
+        if is_finished and state.get("origin", self.origin) != self.origin:
+            self._check_is_its_model(state)
         self.model.from_bytes(state["model"])
-        ids = [node.id for node in self.model.walk()]
-        for name, entries in state["optimizer"].items():
-            for number, param, value in (
-                entries if getattr(self.optimizer, name, None) is not None else ()
-            ):
-                copy = value.copy() if isinstance(value, np.ndarray) else value
-                getattr(self.optimizer, name)[ids[number], param] = copy
-        self.history, self.has_stopped = History(**state["history"]), state["has_stopped"]
-        self._best_rank, self._best = state["best"]
-        for _ in range(len(self.history.loss) * self.n_batches):
-            self.optimizer.step_schedules()
+        self._restore_optimizer(state, n_steps)
+        vars(self.run.history).update(state["history"], resumed_after=n_done)
+        self.run.has_stopped = state["has_stopped"]
+        self.run.best_rank, self.run.best = state["best"]
+        self.first_facts = state.get("facts", [self.first_facts])[0]
+        self.origin = state.get("origin", self.origin)
         of_numpy, (version, words, spare) = state["random"]
         np.random.set_state(tuple(of_numpy))  # type: ignore[arg-type]
         random.setstate((version, tuple(words), spare))
-        return True
+        if is_finished:
+            say(f"The run in {self.path} had finished after epoch {n_done}: this is its result.")
+        else:
+            say(f"Resuming from {self.path}, with {n_done} of {epochs} epochs done.")
+
+    def _restore_optimizer(self, state: dict[str, Any], n_steps: int) -> None:
+        """It may be the very one that went on past the checkpoint."""
+        ids = [node.id for node in self.model.walk()]
+        for name, table in self._tables().items():
+            for key in [key for key in table if key[0] in ids]:
+                del table[key]
+            for number, param, value in state["optimizer"].get(name, ()):
+                table[ids[number], param] = value.copy() if isinstance(value, np.ndarray) else value
+        for name, value in state.get("optimizer_settings", {}).items():
+            setattr(self.optimizer, name, value)
+        for name, replay in replayable(self.optimizer).items():
+            position = state.get("schedules", {}).get(name, replay.position + n_steps)
+            setattr(self.optimizer, name, replay.seek(position))
+
+    def _check_is_its_model(self, state: dict[str, Any]) -> None:
+        """The same call may be made again on the model that the run ended with."""
+        ends = srsly.msgpack_loads(state["model"])["params"], state["best"][1]
+        for end in filter(None, ends):
+            pairs = zip(parameters_of(self.model), end, strict=True)
+            if all(
+                np.array_equal(ours[name], theirs[name]) for ours, theirs in pairs for name in ours
+            ):
+                return
+        raise ValueError(
+            f"{self.path} holds a finished run that began from another seed or other weights. "
+            "Give each run its own file, or call fix_random_seed as that run did"
+        )
 
     def _read(self) -> dict[str, Any]:
-        assert self.path is not None
         state = read_packed(self.path)
         if not isinstance(state, dict) or state.get("snnlayers_run") != FORMAT:
             raise ValueError(f"{self.path} is damaged, or is not a checkpoint written by fit")
-        if state["plan"] != self.plan:
+        if state["plan"] != self.identity.plan:
             raise ValueError(
-                f"{self.path} is of a run with {state['plan']}, and this one has {self.plan}; "
-                "give the same, or another file"
+                f"{self.path} is of a run with {state['plan']}, and this one has "
+                f"{self.identity.plan}; {_ADVICE}"
             )
+        known = state.get("facts") or [self._facts_from_model(state["model"])]
+        ours = self.first_facts
+        for name in ours | known[0]:
+            if all(facts.get(name) != ours.get(name) for facts in known):
+                raise ValueError(
+                    f"{self.path} is of another run: {name} is {known[0].get(name)} there and "
+                    f"{ours.get(name)} here; {_ADVICE}"
+                )
         return state
+
+    def _facts_from_model(self, saved: bytes) -> dict[str, str]:
+        """Release 0.1.0 wrote no facts, so only its layers can be compared."""
+        try:
+            theirs = describe_layers(self.model.copy().from_bytes(saved))
+        except ValueError as error:
+            raise ValueError(f"{self.path} is of other layers ({error}); {_ADVICE}") from error
+        # That release's default readout, which the model takes over from the file.
+        return self.first_facts | {k: v for k, v in theirs.items() if v != "softmax_sum"}

@@ -2,19 +2,25 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from thinc.api import Model
 
+from ..bridge.structure import check_layer
 from . import architecture
-from .files import write_whole
+from .files import clear_partial, locked, write_whole
+from .freezing import apply_freezing
 
 FORMAT = 1
 _CONFIG = "config.json"
 _WEIGHTS = "weights-{}.bin"
+_ANY_WEIGHTS = _WEIGHTS.format("[0-9a-f]" * 12)
+_LOCK = ".snnlayers.lock"
+_MOST_SAVES_WHILE_READING = 100
 
 
 def save(
@@ -23,15 +29,19 @@ def save(
     """Write the model's config and weights to the folder `path`, replacing any model saved there.
 
     `inputs` records how data is prepared for the model, such as its bin width. It is anything that
-    JSON can hold, and comes back as `load(path).attrs["inputs"]`.
+    JSON can hold, and comes back as `load(path).attrs["inputs"]`. A "bin_width" in ms makes
+    `record` and `to_nir` count in real time, and stays if `inputs` leaves it out.
     """
+    known = check_layer("model", model).attrs.get("inputs", {})
+    if inputs is not None:
+        known = {key: known[key] for key in known.keys() & {"bin_width"}} | dict(inputs)
     folder = Path(path)
-    check_destination(folder)
+    _check_destination(folder)
     weights = model.to_bytes()
     config = {
         "snnlayers_format": FORMAT,
         "layers": architecture.describe(model),
-        "inputs": dict(model.attrs.get("inputs", {}) if inputs is None else inputs),
+        "inputs": dict(known),
         "weights_sha256": hashlib.sha256(weights).hexdigest(),
     }
     text = json.dumps(config, indent=1)
@@ -40,10 +50,13 @@ def save(
     # The config names its weights and is replaced last, so an interruption leaves the old model.
     folder.mkdir(parents=True, exist_ok=True)
     weights_file = _weights_file(folder, config)
-    write_whole(weights_file, weights)
-    write_whole(folder / _CONFIG, text.encode())
-    for stale in set(folder.glob(_WEIGHTS.format("[0-9a-f]" * 12))) - {weights_file}:
-        stale.unlink()
+    with locked(folder / _LOCK):
+        for pattern in (_CONFIG, _ANY_WEIGHTS):
+            clear_partial(folder, pattern)
+        write_whole(weights_file, weights)
+        write_whole(folder / _CONFIG, text.encode())
+        for stale in set(folder.glob(_ANY_WEIGHTS)) - {weights_file}:
+            stale.unlink()
 
 
 def load(path: str | PathLike[str]) -> Model:
@@ -51,7 +64,7 @@ def load(path: str | PathLike[str]) -> Model:
     folder = Path(path)
     config = _read_config(folder)
     try:
-        weights = _weights_file(folder, config).read_bytes()
+        config, weights = _read_weights(folder, config)
         if hashlib.sha256(weights).hexdigest() != config["weights_sha256"]:
             raise ValueError("its weights are damaged, as their checksum has changed")
         return _rebuild(config, weights)
@@ -61,7 +74,33 @@ def load(path: str | PathLike[str]) -> Model:
         raise ValueError(f"{folder} cannot be opened: {reason}") from error
 
 
-def check_destination(folder: Path, overwrite: bool = True) -> None:
+@contextmanager
+def reserved(folder: Path, overwrite: bool) -> Iterator[None]:
+    """Keep other writers from the folder of a model that is still to be trained."""
+    _check_destination(folder, overwrite)
+    is_new = not folder.exists()
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        with locked(folder / _LOCK, busy=f"another run is about to save in {folder}"):
+            _check_destination(folder, overwrite)
+            yield
+    except BaseException:
+        if is_new and not any(folder.iterdir()):
+            folder.rmdir()
+        raise
+
+
+def _read_weights(folder: Path, config: dict[str, Any]) -> tuple[dict[str, Any], bytes]:
+    """A reader may be unable to write a lock. If a save overtakes it, it reads the new model."""
+    for _ in range(_MOST_SAVES_WHILE_READING):
+        try:
+            return config, _weights_file(folder, config).read_bytes()
+        except FileNotFoundError:
+            config = _read_config(folder)
+    raise ValueError(f"its {_weights_file(folder, config).name} is missing")
+
+
+def _check_destination(folder: Path, overwrite: bool = True) -> None:
     """Refuse to write over anything but a saved model."""
     if folder.is_file():
         raise ValueError(f"{folder} is a file, and a model is saved as a folder")
@@ -77,6 +116,7 @@ def _rebuild(config: dict[str, Any], weights: bytes) -> Model:
         raise ValueError("it wraps another framework's model, and loading that could run code")
     model.from_bytes(weights)
     model.attrs["inputs"] = config["inputs"]
+    apply_freezing(model)
     return model
 
 

@@ -24,7 +24,7 @@ def rate_loss(spikes: Any, labels: Any, on: float = 0.3, off: float = 0.02) -> t
     checks.positive("on - off", on - checks.non_negative("off", off))
 
     def compare(rates: Any, labels: Any) -> tuple[Any, float]:
-        return mean_squared_error(rates, off + (on - off) * as_rows(rates, labels, True)[2])
+        return mean_squared_error(rates, off + (on - off) * as_rows(rates, labels)[2])
 
     return _on_reduced("mean", compare, spikes, labels)
 
@@ -35,7 +35,7 @@ def first_spike_loss(times: Any, labels: Any, scale: float = 0.5) -> tuple[Any, 
     The right neuron should fire first, by a few times `scale`. As the loss would be as happy with
     every neuron silent, `0.003 * time / scale` of that neuron is added.
     """
-    _, logits, truths = as_rows(-np.asarray(times) / checks.positive("scale", scale), labels, True)
+    _, logits, truths = as_rows(-np.asarray(times) / checks.positive("scale", scale), labels)
     gradient, loss = logit_cross_entropy(logits, truths)
     haste = 0.003 * truths / len(truths)
     return (haste - gradient) / np.float32(scale), loss - float((haste * logits).sum())
@@ -55,5 +55,7 @@ def peak_accuracy(voltages: Any, labels: Any) -> float:
 
 def _on_reduced(how: str, loss: Any, outputs: Any, labels: Any) -> tuple[Any, float]:
     reduced, backprop = reduce_time(how).begin_update(outputs)
+    if reduced.shape[-1] == 1:
+        raise ValueError("a loss on classes needs a neuron for each of at least two; got one")
     gradient, value = loss(reduced, labels)
     return backprop(gradient), value

@@ -8,6 +8,9 @@ from thinc.api import Model
 
 from ..bridge.keeping import Keeper
 from ..bridge.sequences import Batch
+from ..bridge.spike_timing import check_gradient_kinds
+from ..bridge.structure import check_layer
+from ..bridge.time_axis import check_streamable, guarded
 from ..bridge.values import get_dt
 from ..core.types import State
 
@@ -27,9 +30,11 @@ class Stream:
     """
 
     def __init__(self, model: Model) -> None:
-        get_dt(model)
+        get_dt(check_layer("model", model))
+        check_streamable(model)
         self.model = model
         self._states: _States = {}
+        self._checked: set[tuple] = set()
 
     def __call__(self, chunk: Any) -> Any:
         return self._advance(chunk, is_train=False)[0]
@@ -43,9 +48,14 @@ class Stream:
         self._states = {}
 
     def _advance(self, chunk: Any, is_train: bool) -> tuple[Any, Callable]:
-        resumer = _Resumer(self._states)
+        model, resumer = self.model, _Resumer(self._states)
+        if (case := (type(chunk), getattr(chunk, "ndim", None), is_train)) not in self._checked:
+            if is_train:
+                check_gradient_kinds(model)
+            model = guarded(model)
         with resumer.in_force():
-            result = self.model(chunk, is_train)
+            result = model(chunk, is_train)
+        self._checked.add(case)
         # Only now, so that a chunk that was refused leaves the stream where it was.
         self._states = {
             key: (len(visit.batch.data), visit.state)
@@ -55,6 +65,8 @@ class Stream:
 
 
 class _Resumer(Keeper):
+    is_stream = True
+
     def __init__(self, states: _States) -> None:
         super().__init__("state")
         self.states, self.calls = states, Counter[int]()

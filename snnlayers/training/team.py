@@ -31,6 +31,9 @@ class Team:
         if not self.is_alone and len(set(values := gather([value]).ravel().tolist())) > 1:
             raise ValueError(f"{what} must be the same in every process; got {values}")
 
+    def largest(self, value: int) -> int:
+        return value if self.is_alone else int(gather([value]).max())
+
     def share(self, n_samples: int) -> float:
         """This process's part of all the processes' samples."""
         return 1.0 if self.is_alone else n_samples / int(gather([n_samples]).sum())

@@ -1,0 +1,71 @@
+"""A learning rate for each kind of parameter."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from thinc.api import Model, Optimizer
+
+from .. import checks
+from ..bridge.quantities import Delay
+from .replay import replayable
+from .tuning import param_names
+
+
+class LearnRates:
+    """An optimizer for `model` with its own rate for some kinds of parameter, by name.
+
+    >>> optimizer = LearnRates(Adam(5e-3), model, {"delay": 0.1, "tau_mem": 1e-3})
+
+    A delay's rate is in steps, and "delay" stands for "delay_rec" too unless that is given.
+    Under a schedule each rate follows the optimizer's, and is the one given where that peaks. The
+    peak of a generator of your own is the highest value that it has given so far.
+    """
+
+    def __init__(self, optimizer: Optimizer, model: Model, rates: Mapping[str, float]) -> None:
+        known = param_names(model)
+        for name, rate in rates.items():
+            checks.one_of(
+                "a rate's name", name, sorted(known | {"delay"} if "delay_rec" in known else known)
+            )
+            checks.non_negative(f"the rate of {name}", rate)
+        rates = ({"delay_rec": rates["delay"]} if "delay" in rates else {}) | dict(rates)
+        base, by_key = optimizer.learn_rate, {}
+        if isinstance(optimizer, LearnRates):
+            rates, by_key = optimizer.rates | rates, dict(optimizer.by_key)
+            base, optimizer = optimizer.base, optimizer.optimizer
+        schedule = replayable(optimizer).get("learn_rate")
+        if schedule is None:
+            checks.positive("the optimizer's learn_rate", base)
+        for node in model.walk():
+            for name in rates.keys() & node.param_names:
+                by_key[node.id, name] = rates[name] * _steps_per_unit(node, name)
+        rates = dict(sorted(rates.items()))
+        vars(self).update(
+            optimizer=optimizer, rates=rates, by_key=by_key, base=base, schedule=schedule
+        )
+
+    def __call__(self, key: Any, weights: Any, gradient: Any, *, lr_scale: float = 1.0) -> Any:
+        # Thinc's RAdam ignores lr_scale, so the rate itself is changed.
+        rate = self.optimizer.learn_rate
+        peak = self.base if self.schedule is None else self.schedule.peak
+        scale = self.by_key[key] / peak if key in self.by_key and peak > 0 else 1.0
+        self.optimizer.learn_rate = rate * scale * lr_scale
+        try:
+            return self.optimizer(key, weights, gradient)
+        finally:
+            self.optimizer.learn_rate = rate
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(vars(self).get("optimizer"), name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self.optimizer, name, value)
+
+
+def _steps_per_unit(layer: Model, name: str) -> float:
+    kind = layer.attrs["program"].quantities.get(name) if "program" in layer.attrs else None
+    return (
+        kind.dt / (kind.high - kind.low)
+        if isinstance(kind, Delay) and kind.high > kind.low
+        else 1.0
+    )
