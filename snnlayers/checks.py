@@ -59,7 +59,8 @@ def pair(name: str, value: Any, least: int = 1) -> tuple[int, int]:
 def fits_in_memory(what: str, n_bytes: float, advice: str = "", limit: int | None = None) -> None:
     limit = limit or memory_limit()
     if n_bytes > limit:
-        sizes = f"{n_bytes / 1e9:,.1f} GB, and this process may use {limit / 1e9:,.1f} GB"
+        unit, name = (1e9, "GB") if limit >= 1e9 else (1e6, "MB")
+        sizes = f"{n_bytes / unit:,.1f} {name}, and this process may use {limit / unit:,.1f} {name}"
         raise ValueError(f"{what} would take {sizes}" + (f"; {advice}" if advice else ""))
 
 

@@ -296,3 +296,15 @@ def test_compiled_code_that_is_no_longer_used_is_freed(monkeypatch):
         assert layer.predict(np.ones((size, 1))) == size
     gc.collect()
     assert len(client.live_executables()) <= before + 4
+
+
+@pytest.mark.parametrize("source", ["the user", "a layer", "a chain"])
+def test_a_large_array_that_the_user_holds_may_be_refilled_too(source, backend):
+    x = plain.spikes(8, 100, 64)
+    if source != "the user":
+        x = (LI() if source == "a layer" else chain(LI(), LI())).begin_update(x)[0]
+    model, expected = chain(chain(noop(), DelayedSynapse(1, max_delay=0)), noop()), x.sum((0, 1))
+    y, backprop = model.initialize(X=x).begin_update(x)
+    x[:] = 7
+    backprop(np.ones_like(y))
+    np.testing.assert_allclose(plain.take_gradients(model)[0][0], expected, rtol=1e-4)

@@ -3,16 +3,19 @@
 import csv
 import io
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import h5py
 import numpy as np
 import plain
 import pytest
+from thinc.api import chain
 
 import snnlayers as snn
 from snnlayers import load
 from snnlayers.cli import main
 from snnlayers.data import interval_task, load_heidelberg
+from snnlayers.recipes import classifier
 
 
 def write(path, times, units, **others):
@@ -142,3 +145,63 @@ def test_a_file_is_read_batch_by_batch(material, monkeypatch):
     monkeypatch.setattr(type(file), "__getitem__", lambda f, i: sizes.append(len(i)) or read(f, i))
     history = snn.fit(snn.Readout(), (file, file.labels), epochs=3, batch_size=50, progress=False)
     assert max(sizes) == 50 and history.loss[-1] < history.loss[0]
+
+
+@pytest.fixture
+def small_file(tmp_path):
+    X, labels = interval_task(16, n_classes=4, n_channels=4, span=3)
+    names = ["=1+1", "@sum", " -2+3", "-1"]
+    return write_task(tmp_path / "small.h5", X, labels=labels, extra_keys=names)
+
+
+def train_briefly(file, out):
+    return main(["train", str(file), "--out", str(out), "--epochs", "1", "--hidden", "6"])
+
+
+@pytest.mark.parametrize(("label", "cell"), [*enumerate(["'=1+1", "'@sum", "' -2+3", "-1"])])
+def test_a_class_name_is_never_a_formula(small_file, tmp_path, capsys, label, cell):
+    train_briefly(small_file, tmp_path / "model")
+    model = load(tmp_path / "model")
+    snn.set_value(model.layers[-1], "b", 100 * np.eye(4)[label])
+    snn.save(model, tmp_path / "model")
+    capsys.readouterr()
+    main(["predict", str(tmp_path / "model"), str(small_file)])
+    assert {row["class"] for row in csv.DictReader(io.StringIO(capsys.readouterr().out))} == {cell}
+
+
+def test_a_second_training_into_one_folder_is_refused_at_once(small_file, tmp_path, monkeypatch):
+    train, second = classifier.train_classifier, []
+
+    def train_beside_another(*args, **options):
+        monkeypatch.undo()
+        with ThreadPoolExecutor(1) as pool:
+            second.append(pool.submit(train_briefly, small_file, tmp_path / "model").result())
+        return train(*args, **options)
+
+    monkeypatch.setattr(classifier, "train_classifier", train_beside_another)
+    assert train_briefly(small_file, tmp_path / "model") == 0 and second == [1]
+    assert len(list((tmp_path / "model").iterdir())) == 2
+
+
+@pytest.mark.parametrize("trainer", ["command line", "data set", "lazy file"])
+def test_rates_and_exports_count_in_real_time(small_file, tmp_path, trainer):
+    data, file = load_heidelberg(small_file), snn.data.HeidelbergFile(small_file)
+    if trainer == "command line":
+        train_briefly(small_file, tmp_path / "model")
+    else:
+        model = chain(snn.SpikingLayer(6, max_delay=24), snn.Readout())
+        snn.fit(model, data if trainer == "data set" else (file, file.labels), epochs=1)
+        snn.save(model, tmp_path / "model", inputs={"microphone": "built in"})
+    model = load(tmp_path / "model")
+    recording = snn.record(model, data.spikes)
+    hidden = next(iter(recording.values()))
+    seconds = len(data.spikes) * data.spikes.shape[1] * 0.01
+    np.testing.assert_allclose(hidden.rates, hidden.spikes.sum(axis=(0, 1)) / seconds, rtol=1e-5)
+    assert hidden.rates.any() and "A step is taken to last 10 ms" in repr(recording)
+
+    graph = snn.to_nir(model, subtract_as_metadata=True)
+    assert graph.metadata["dt"] == 0.01 and np.allclose(graph.nodes[hidden.name].tau, 0.1)
+    again = snn.from_nir(graph, dt=10).predict(data.spikes)
+    np.testing.assert_allclose(again, model.predict(data.spikes), atol=1e-4)
+    with pytest.raises(ValueError, match="bins of 5 ms, and the model's data has bins of 10"):
+        snn.evaluate(model, load_heidelberg(small_file, bin_width=5))

@@ -22,7 +22,7 @@ def test_layers_that_fit_one_by_one_are_refused_together(limit):
     limit(3e7)
     x = np.ones((1, 2, 500))
     assert SpikingLayer(500).initialize(X=x).get_dim("nI") == 500
-    with pytest.raises(ValueError, match=r"the model around SpikingLayer with 1,00.,000 values"):
+    with pytest.raises(ValueError, match=r"the model around SpikingLayer .* may use 30.0 MB"):
         chain(*(SpikingLayer(500) for _ in range(6))).initialize(X=x)
 
 

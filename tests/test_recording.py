@@ -75,3 +75,12 @@ def test_figures_hold_the_data_and_their_units(task):
     assert plot.history(history).lines[0].get_ydata().tolist() == history.loss
     with pytest.raises(ValueError, match="spikes must be"):
         plot.raster(np.zeros(3))
+
+
+def test_thincs_dense_layers_are_counted_and_other_layers_are_named():
+    gain = snn.JaxWrapper(lambda p, x: p["gain"] * x, {"gain": 1.0})
+    model, x = chain(Linear(5), gain, snn.SpikingLayer(4)), np.float32([[0.5, 0, 0.2]])
+    recording = snn.record(model.initialize(X=x), x)
+    assert list(recording) == ["linear", "SpikingLayer"] and recording["linear"].multiply_adds == 10
+    assert recording["linear"].energy_joules == pytest.approx(46e-12, rel=1e-6, abs=0)
+    assert "Not counted: jax_wrapper" in repr(recording)

@@ -165,7 +165,7 @@ def test_a_model_keeps_its_class_names(tmp_path):
 
 def test_thincs_loss_brings_its_names():
     model, loss = Readout(), CategoricalCrossentropy(names=["cow", "ant", "bee"])
-    fit(model, (X, NAMES[LABELS]), loss=loss, epochs=15, optimizer=Adam(0.05), progress=False)
+    fit(model, (X, NAMES[LABELS]), loss=loss, epochs=40, optimizer=Adam(0.05), progress=False)
     assert (model.predict(X).argmax(axis=1) == (LABELS + 1) % 3).all()
 
 

@@ -51,7 +51,7 @@ def test_a_stock_layer_that_would_mistake_the_time_axis_is_refused(route, remedy
     ("make", "inputs", "remedy"),
     [
         (lambda: thinc.add(Conv2d(2), Conv2d(2)), np.ones((4, 2, 1, 5, 5)), "snnlayers.add"),
-        (lambda: thinc.add(LI(), LI()), list(X), "snnlayers.add"),
+        (lambda: thinc.add(SpikingLayer(2), SpikingLayer(2)), list(X), "snnlayers.add"),
         (lambda: thinc.concatenate(SpikingLayer(2), SpikingLayer(5)), X, "snnlayers.concatenate"),
         (lambda: residual(Linear(3)), X, "with_time"),
         (lambda: with_padded(LSTM(3)), X, "as a list"),

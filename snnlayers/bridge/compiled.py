@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from ..kernels.choice import BACKEND
-from .host import Host, aligned_copy, to_host
+from .host import Host, to_host
 
 Arrays: TypeAlias = dict[str, Host]
 Backward: TypeAlias = Callable[[Host], tuple[Any, Host | None]]
@@ -70,17 +70,14 @@ class Compiled:
         *,
         is_train: bool,
         needs_dx: bool,
-        is_borrowed: bool = True,
         transfer: Transfer = _PLAIN,
     ) -> tuple[Host, Any, Backward]:
         """Every pass is waited for, since JAX may be reading the caller's own buffers.
 
-        `is_borrowed` says that `x` is the caller's, who may refill it before the backward pass.
+        The backward pass reads `x` again, so it must stay as it is until then.
         """
         passes, pullback = _passes(self, x.shape), None
         if is_train:
-            if is_borrowed and passes.keeps_input:
-                x = aligned_copy(x, x.dtype)
             y, extras, pullback = _call(passes.forward, BACKEND.get(), needs_dx, params, x, rest)
         else:
             y, extras = _call(passes.predict, BACKEND.get(), params, x, rest)
@@ -111,7 +108,6 @@ class _Passes:
             kept = [x if leaf is None else leaf for leaf in pullback.residuals]
             return jax.tree.unflatten(pullback.structure, kept)(dy)
 
-        self.keeps_input = True
         self.predict = jax.jit(predict, static_argnums=0)
         self.forward = jax.jit(forward, static_argnums=(0, 1))
         self.backward = jax.jit(backward)

@@ -11,7 +11,7 @@ from ..aligned import aligned_empty
 
 Host: TypeAlias = NDArray[Any]
 
-_LARGE = 1 << 17  # bytes; below this, copying or clearing costs less than avoiding it
+LARGE = 1 << 17  # bytes; below this, copying or clearing costs less than avoiding it
 
 # Until glibc has freed a block this large, it returns each step's buffers to the system and faults
 # them in again, which can double a step's time. The block itself is never touched.
@@ -47,9 +47,16 @@ def compact(array: Host) -> Host:
 def to_host(result: jax.Array) -> Host:
     """Wait for a jitted call's result and return it as a writable float32 array."""
     view = np.asarray(result)
-    if view.dtype == np.float32 and view.nbytes >= _LARGE and view.flags.c_contiguous:
+    if view.dtype == np.float32 and view.nbytes >= LARGE and view.flags.c_contiguous:
         return np.asarray(_Adopted(view))
     return np.array(view, np.float32, order="C")
+
+
+def is_result(array: Any) -> bool:
+    """Whether an array lies in a buffer that `to_host` took over."""
+    while isinstance(array, np.ndarray):
+        array = array.base
+    return isinstance(array, _Adopted)
 
 
 class _Adopted:
@@ -63,7 +70,7 @@ class _Adopted:
 def free_zeros(shape: tuple[int, ...]) -> Host:
     """Float32 zeros that take neither time nor memory until they are touched."""
     n_bytes = 4 * int(np.prod(shape))
-    if n_bytes < _LARGE:
+    if n_bytes < LARGE:
         return np.zeros(shape, np.float32)
     return np.frombuffer(mmap.mmap(-1, n_bytes, access=mmap.ACCESS_COPY), np.float32).reshape(shape)
 

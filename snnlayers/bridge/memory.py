@@ -12,7 +12,7 @@ from .quantities import Delay
 from .structure import being_initialized
 
 # Peaks measured over a training step, with Adam's moments and averages.
-_BYTES_PER_VALUE, _BYTES_PER_DELAY = 40, 96
+_BYTES_PER_VALUE, _BYTES_PER_DELAY = 56, 120
 _BYTES_PER_STEP_AND_NEURON = 8
 _WORTH_COUNTING = 2**24  # bytes
 
@@ -46,8 +46,7 @@ def check_room(layer: Model, x: Host) -> int:
 
 def hold(backprop: Callable, layer: Model, n_bytes: int) -> None:
     """Count what `check_room` found for as long as `backprop` lives."""
-    if n_bytes:
-        _held[backprop] = layer.id, _measure(layer)[1], n_bytes
+    _held[backprop] = layer.id, _measure(layer)[1], n_bytes
 
 
 def _measure(layer: Model) -> tuple[int, int]:

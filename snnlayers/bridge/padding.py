@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..context import setting
+from .borrowing import safe_to_keep
 from .host import Host, check_gradient, compact, free_zeros, is_discrete
 from .sequences import Batch, has_time, padded_length, unpack
 
@@ -62,18 +63,20 @@ class Fitted:
     """A batch as a compiled pass takes it, and the way back.
 
     If the batch was padded, `present` is 1 for each row that is a sample, and else 0.
+    `is_discarded` says that it is `fit`'s own, which nobody wants a gradient for or writes to.
     """
 
     def __init__(
         self,
         batch: Batch,
         buckets: Buckets,
-        wants_dx: bool,
+        is_train: bool,
+        is_discarded: bool,
         *,
         pads_time: bool = True,
         pads_batch: bool = True,
     ) -> None:
-        self.batch, self.needs_dx = batch, wants_dx and not is_discrete(batch.data)
+        self.batch, self.needs_dx = batch, not is_discarded and not is_discrete(batch.data)
         self.takes_lengths = pads_time and has_time(batch.data)
         if self.takes_lengths:
             self.x, self.lengths = buckets.pad_time(batch)
@@ -84,11 +87,8 @@ class Fitted:
             self.present = _resized(np.ones(len(self.x), np.int32), 0, size)
             self.x = _resized(self.x, 0, size)
             self.lengths = None if self.lengths is None else _resized(self.lengths, 0, size)
-
-    @property
-    def is_borrowed(self) -> bool:
-        """Whether `x` is still the caller's own array."""
-        return self.batch.padded is None and np.may_share_memory(self.x, self.batch.data)
+        if is_train and not is_discarded and batch.padded is None:
+            self.x = safe_to_keep(self.x, batch.data)
 
     @property
     def row_lengths(self) -> Host | None:

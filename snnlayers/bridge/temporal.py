@@ -66,8 +66,8 @@ def _initialize(init: Callable[..., None], model: Model, X: Any = None, Y: Any =
 def forward(model: Model, X: Any, is_train: bool) -> tuple[Any, Callable]:
     program: Program = model.attrs["program"]
     batch, keeper = read_input(model, X), KEEPER.get()
-    wants_dx = not is_discarded(model, X)
-    fitted = Fitted(batch, model.attrs["buckets"], wants_dx, pads_batch=keeper is None)
+    buckets = model.attrs["buckets"]
+    fitted = Fitted(batch, buckets, is_train, is_discarded(model, X), pads_batch=keeper is None)
     program.check_values(batch.data)
     trained, fixed = read_params(model, is_train)
     key = draw_key([fixed]) if is_train else None
@@ -76,10 +76,7 @@ def forward(model: Model, X: Any, is_train: bool) -> tuple[Any, Callable]:
     if keeper is not None and keeper.is_stream:
         program = program.for_chunks()
     y, state, backward = _compile(program, keeper and keeper.wanted)(
-        *(trained, fitted.x, rest),
-        is_train=is_train,
-        needs_dx=fitted.needs_dx,
-        is_borrowed=is_train and fitted.is_borrowed,
+        trained, fitted.x, rest, is_train=is_train, needs_dx=fitted.needs_dx
     )
     keep_statistics(model, state.pop("statistics", {}))
     if keeper is not None:
@@ -92,7 +89,8 @@ def forward(model: Model, X: Any, is_train: bool) -> tuple[Any, Callable]:
         add_gradients(model, gradients)
         return fitted.gradient_out(dx)
 
-    hold(backprop, model, n_bytes)
+    if n_bytes:
+        hold(backprop, model, n_bytes)
     return fitted.output(y), backprop
 
 

@@ -14,12 +14,12 @@ from .discarding import is_discarded
 from .padding import Buckets, Fitted
 from .placement import Placement
 from .program import Program
-from .sequences import unpack
+from .sequences import has_time, unpack
 from .structure import is_with_time, stock_kind
 from .temporal import add_gradients, draw_key, keep_statistics
 from .time_axis import guarded
 from .wrapper import WrappedFunction
-from .wrapping import boundaries, unwrapped
+from .wrapping import unwrapped
 
 # Only code that is known to be pure is traced. A user's layer might draw random numbers or keep
 # counts, and a trace would freeze those without a word.
@@ -39,8 +39,10 @@ class Untraceable(Exception):
 
 
 def is_traceable_itself(layer: Model) -> bool:
-    module = getattr(unwrapped(layer._func), "__module__", None)
-    return module in _PURE_MODULES and not boundaries(layer._func)
+    forward: Any = layer._func
+    while getattr(forward, "is_traceable", False):  # a wrapper whose work a compiled pass does too
+        forward = forward.forward
+    return getattr(forward, "__module__", None) in _PURE_MODULES
 
 
 def is_traceable(model: Model) -> bool:
@@ -55,12 +57,12 @@ def run_whole(model: Model, X: Any, is_train: bool, placement: Placement) -> tup
     except (TypeError, ValueError, KeyError) as error:
         raise Untraceable from error
     whole = _compile(Blueprint.of(layers, _is_setting), placement)
-    pads_time = _takes_lengths(model)
+    pads_time = has_time(batch.data) and _takes_lengths(model)
     if batch.lengths is not None and not pads_time:
         raise Untraceable from ValueError("its stock layers take no unequal lengths once compiled")
     pads_batch = type(placement) is Placement and whole.has_separate_rows
-    wants_dx = not is_discarded(model, X)
-    fitted = Fitted(batch, whole.buckets, wants_dx, pads_time=pads_time, pads_batch=pads_batch)
+    pads = {"pads_time": pads_time, "pads_batch": pads_batch}
+    fitted = Fitted(batch, whole.buckets, is_train, is_discarded(model, X), **pads)
 
     def reread() -> tuple[Values, Values]:
         return read_all(layers, is_train)
@@ -68,7 +70,7 @@ def run_whole(model: Model, X: Any, is_train: bool, placement: Placement) -> tup
     call = placement.begin(
         layers, fitted, draw_key(fixed) if is_train else None, (trained, fixed), reread
     )
-    y, statistics, backward = whole.run(call, is_train, fitted)
+    y, statistics, backward = whole.run(call, is_train, fitted.needs_dx)
     for layer, values in zip(layers, statistics, strict=True):
         keep_statistics(layer, values)
 
@@ -113,17 +115,12 @@ class _Whole:
         # A user's function might mix a batch's rows, and so see its padding.
         self.has_separate_rows = not any("function" in dict(n.settings) for n in blueprint.nodes)
 
-    def run(self, call: Any, is_train: bool, fitted: Fitted) -> tuple[Any, Any, Callable]:
+    def run(self, call: Any, is_train: bool, needs_dx: bool) -> tuple[Any, Any, Callable]:
         case = call.x.shape, call.x.dtype, is_train
         if case not in self.failures:
             try:
-                return self.compiled(
-                    *(call.trained, call.x, call.rest),
-                    is_train=is_train,
-                    needs_dx=fitted.needs_dx,
-                    is_borrowed=call.x is fitted.x and fitted.is_borrowed,
-                    transfer=call,
-                )
+                inputs = call.trained, call.x, call.rest
+                return self.compiled(*inputs, is_train=is_train, needs_dx=needs_dx, transfer=call)
             except (TypeError, ValueError, IndexError) as error:
                 self.failures[case] = str(error)
         raise Untraceable from ValueError(self.failures[case])

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from thinc.api import Model, registry
 
+from .borrowing import safe_to_keep
 from .compiled import Compiled
 from .host import Host, as_numbers, check_gradient, free_zeros, is_discrete
 
@@ -52,10 +53,12 @@ class WrappedFunction:
 
 
 def forward(model: Model, X: Any, is_train: bool) -> tuple[Any, Callable]:
-    x = as_numbers(X)
+    x = given = as_numbers(X)
     needs_dx = not is_discrete(x)
     if needs_dx:
         x = x.astype(np.float32, copy=False)
+    if is_train:
+        x = safe_to_keep(x, given)
     params = {name: model.get_param(name) for name in model.param_names}
     y, _, backward = model.attrs["function"].compiled(
         params, x, None, is_train=is_train, needs_dx=needs_dx

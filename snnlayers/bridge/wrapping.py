@@ -19,12 +19,6 @@ def wrappers(forward: Any, kind: type[Wrapper]) -> list[Wrapper]:
     return [forward, *inner] if isinstance(forward, kind) else inner
 
 
-def boundaries(forward: Any) -> list[Any]:
-    """The wrappers whose work a compiled pass would leave out."""
-    chained = wrappers(forward, object)
-    return [f for f in chained if hasattr(f, "forward") and not getattr(f, "is_traceable", False)]
-
-
 def without(forward: Any, kind: type) -> Callable:
     """The function in all of its wrappers but those of one kind."""
     if not hasattr(forward, "forward"):

@@ -5,6 +5,7 @@ import jax
 import numpy as np
 from thinc.api import Model, registry
 
+from ..bridge.borrowing import safe_to_keep
 from ..bridge.host import Host
 from ..bridge.sequences import Batch, unpack
 from ..bridge.structure import check_layer
@@ -27,9 +28,7 @@ def forward(model: Model, X: Any, is_train: bool) -> tuple[Any, Callable]:
     if isinstance(X, jax.core.Tracer):
         return _forward_traced(model, X, is_train)
     batch = _read_sequences(X)
-    rows = _as_rows(batch)
-    if is_train and np.may_share_memory(rows, batch.data):  # the caller may refill it
-        rows = rows.copy()
+    rows = safe_to_keep(_as_rows(batch), batch.data) if is_train else _as_rows(batch)
     rows, backprop_rows = model.layers[0](rows, is_train)
 
     def backprop(dY: Any) -> Any:
