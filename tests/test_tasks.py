@@ -305,3 +305,11 @@ def test_a_stock_first_layer_takes_bytes():
 def test_a_callback_may_answer_with_numpys_true():
     stop = [lambda model, history: np.float32(history.loss[-1]) < 100]
     assert len(fit(Readout(), (X, LABELS), callbacks=stop, progress=False).loss) == 1
+
+
+def test_frames_can_be_targets():
+    frames, teacher = plain.noise(8, 2, 1, 4, 5), snn.Conv2d(2, 1, kernel_size=1).initialize()
+    student = snn.Conv2d(2, kernel_size=1)
+    data = frames, teacher.predict(frames)
+    fit(student, data, epochs=150, optimizer=Adam(0.1), schedule="cosine", progress=False)
+    np.testing.assert_allclose(student.get_param("W"), teacher.get_param("W"), atol=0.01)

@@ -15,8 +15,8 @@ from .host import Host, to_host
 Arrays: TypeAlias = dict[str, Host]
 Backward: TypeAlias = Callable[[Host], tuple[Any, Host | None]]
 
-MOST_COMPILED = 256
-"""How many pairs of a layer and an input shape keep their compiled code."""
+MOST_COMPILED = 160
+"""How many pairs of a layer and an input shape keep their code, at about 6 MB and 100 maps each."""
 
 WATCHER: ContextVar[Callable[[Any, tuple], None] | None] = ContextVar(
     "snnlayers_watcher", default=None

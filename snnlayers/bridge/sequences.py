@@ -44,6 +44,8 @@ class Batch:
 
     def from_rows(self, rows: Host) -> Host:
         """The inverse of `valid_rows`."""
+        if self.data.ndim == 5:
+            rows = rows.reshape(len(rows), *self.data.shape[2:])
         if self.lengths is None:
             return rows.reshape(*self.data.shape[:-1], rows.shape[-1])
         data = np.zeros((*self.data.shape[:2], *rows.shape[1:]), rows.dtype)

@@ -113,7 +113,7 @@ class Sharded(Placement):
         values: tuple,
         reread: Callable[[], tuple],
     ) -> Call:
-        x, lengths = fitted.x, fitted.lengths
+        x, lengths, key = fitted.x, fitted.lengths, None if key is None else np.asarray(key)
         shape = np.array(x.shape[: 1 if lengths is None else 2])
         if self.n_processes > 1:
             key, shape, lengths = self._agree(layers, fitted, key)

@@ -1,7 +1,7 @@
 """Running a `Program` as a Thinc layer."""
 
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import jax
@@ -155,9 +155,16 @@ def read_params(layer: Model, is_train: bool) -> tuple[Arrays, Arrays]:
     return trained, fixed
 
 
-def draw_key(fixed: list[Arrays]) -> Host:
+def draw_key(fixed: list[Arrays]) -> Any:
     """The key of a training call. Without dropout, it uses up none of the user's random numbers."""
-    return _random_key() if any("dropout_rate" in one for one in fixed) else np.zeros(2, np.uint32)
+    return _random_key() if any("dropout_rate" in one for one in fixed) else _idle_key()
+
+
+@cache
+def _idle_key() -> jax.Array:
+    """It stays on the device, as sending even two numbers there takes several µs."""
+    with jax.ensure_compile_time_eval():
+        return jax.numpy.zeros(2, np.uint32)
 
 
 def _random_key() -> Host:

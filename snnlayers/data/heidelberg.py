@@ -44,7 +44,7 @@ class HeidelbergFile:
     """A file whose samples are read and binned only when indexed, so it may be larger than memory.
 
     >>> file = HeidelbergFile("train.h5")
-    >>> fit(model, (file, file.labels))
+    >>> fit(model, file)
 
     It has ragged `spikes/times` (seconds) and `spikes/units`, and perhaps `labels`, `extra/speaker`
     and `extra/keys`. Opening it reads it through once, to check it and to find its extent.

@@ -66,6 +66,10 @@ def task_for(model: Model, examples: Examples, outputs: Any, indices: Any, asked
     keeps_lengths = lengths is not None and batch.data.ndim > 2
     keeps_lengths = keeps_lengths and np.array_equal(batch.all_lengths(), lengths[indices])  # type: ignore[index]
     ending = ending.seen_in(outputs, ending.n_steps if keeps_lengths else None)
+    if examples.names is not None and 1 < (ending.width or 0) < len(examples.names):
+        raise ValueError(
+            f"there are {len(examples.names)} classes, and the model has {ending.width} outputs"
+        )
     task = decide(ending, examples.targets, asked, examples.names is not None)
     if task.is_per_step and keeps_lengths:
         found = read_targets(examples.targets).all_lengths()

@@ -125,7 +125,7 @@ def _form_of_numbers(
         if are_classes and not is_yes_or_no and asked != "mse":
             raise ValueError(
                 "the targets are classes, and the model has one output. Give each class an output "
-                "or, for two classes, end on Sigmoid(1)"
+                "or, for two classes, end on Thinc's Sigmoid(1)"
             )
         return "binary" if is_yes_or_no else "values"
     if ending.width or are_classes or asked in _FOR_CLASSES:
