@@ -7,17 +7,21 @@ import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from thinc.api import fix_random_seed
 
 from .bridge.host import Host
-from .data import load_heidelberg
+from .data.clock import MS_PER_UNIT
 from .recipes import classifier, delay_bench
 from .recipes.demo import run_demo
 from .timing.display import escape
 from .timing.log import log_timings
 from .training.saving import load, reserved, save
+
+_FILES = "events laid out like SHD (.h5, .h5.gz), or binned arrays (.npz)"
+_OPTIONS = {"time_unit": "--time-unit", "start=": "--start", "bin_width": "--bin-width"}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -27,7 +31,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         return 0
     except (ValueError, TypeError, OSError, FloatingPointError, MemoryError) as error:
-        print(f"snnlayers: error: {escape(str(error))}", file=sys.stderr)
+        print(f"snnlayers: error: {escape(_in_options(str(error)))}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130
@@ -45,9 +49,9 @@ def _parser() -> argparse.ArgumentParser:
     demo.add_argument("--seed", type=int, default=0)
     demo.set_defaults(run=lambda args: run_demo(args.seed))
 
-    train = command("train", "Train a delayed spiking network on an SHD-style file and save it.")
+    train = command("train", "Train a delayed spiking network on a file, and save it.")
     option = train.add_argument
-    option("file", type=Path, help="the training data (.h5)")
+    option("file", type=Path, help=f"the training data: {_FILES}")
     option("--test", type=Path, metavar="FILE", help="data to score the finished model on")
     option("--out", type=Path, metavar="FOLDER", help="where to save (default: NAME.model, here)")
     option("--overwrite", action="store_true", help="replace a model that is already there")
@@ -56,17 +60,19 @@ def _parser() -> argparse.ArgumentParser:
         "--hidden", type=int, nargs="+", default=[128, 128], metavar="N", help="default: 128 128"
     )
     option("--max-delay", type=float, default=24, metavar="BINS", help="default: 24")
-    option("--bin-width", type=float, default=10, metavar="MS", help="default: 10")
+    option("--bin-width", type=float, metavar="MS", help="default: 10, or that of an .npz file")
     option("--channels", type=int, metavar="N", help="default: as many as the files use")
     option(
         "--valid", type=float, default=0.1, metavar="SHARE", help="picks the epoch; default: 0.1"
     )
     option("--seed", type=int, default=0)
+    _add_time_options(train, "s", "0")
     train.set_defaults(run=_train)
 
-    predict = command("predict", "Classify each sample of an SHD-style file, as CSV on stdout.")
+    predict = command("predict", "Classify each sample of a file, as CSV on stdout.")
     predict.add_argument("model", type=Path, help="a folder written by `snnlayers train`")
-    predict.add_argument("file", type=Path, help="the data (.h5)")
+    predict.add_argument("file", type=Path, help=f"the data: {_FILES}")
+    _add_time_options(predict, "as in training", "as in training")
     predict.set_defaults(run=_predict)
 
     bench = command("bench", "Time the delay network and its gradients under each queue policy.")
@@ -80,6 +86,26 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _add_time_options(command: argparse.ArgumentParser, unit: str, start: str) -> None:
+    def ms_or_first(text: str) -> float | str:
+        return text if text == "first" else float(text)
+
+    command.add_argument("--time-unit", choices=MS_PER_UNIT, help=f"of events; default: {unit}")
+    where = f"the time of the first bin, or 'first' for each sample's first event; default: {start}"
+    command.add_argument("--start", type=ms_or_first, metavar="MS", help=where)
+
+
+def _times(args: argparse.Namespace) -> dict[str, Any]:
+    given = {"time_unit": args.time_unit, "start": args.start}
+    return {name: value for name, value in given.items() if value is not None}
+
+
+def _in_options(message: str) -> str:
+    """Add the option for each argument that a message names."""
+    options = [option for name, option in _OPTIONS.items() if name in message]
+    return f"{message} (here: {', '.join(options)})" if options else message
+
+
 def _train(args: argparse.Namespace) -> None:
     # Whatever can be refused is refused before the training time is spent.
     out = args.out or Path(f"{args.file.stem}.model")
@@ -88,13 +114,22 @@ def _train(args: argparse.Namespace) -> None:
 
 
 def _train_into(out: Path, args: argparse.Namespace) -> None:
-    binning = {"bin_width": args.bin_width, "n_channels": args.channels}
-    data = load_heidelberg(args.file, **binning)
-    test = None if args.test is None else load_heidelberg(args.test, **binning)
-    if test is not None:
+    times = _times(args)
+    data = classifier.read_file(
+        args.file, bin_width=args.bin_width, n_channels=args.channels, **times
+    )
+    test = None
+    if args.test is not None:
+        inputs = classifier.describe(data) | {"n_channels": args.channels} | times
+        test = classifier.read_like(inputs, args.test)
         if test.labels is None or not len(test.labels):
             raise ValueError(f"{args.test} has no labels to score the model by")
         n_channels = max(data.spikes.shape[2], test.spikes.shape[2])
+        if (
+            data.spikes.shape[2] != test.spikes.shape[2]
+            and args.test.suffix == args.file.suffix == ".npz"
+        ):
+            raise ValueError(f"{args.file} and {args.test} differ in their number of channels")
         data, test = data.with_channels(n_channels), test.with_channels(n_channels)
 
     fix_random_seed(args.seed)
@@ -105,7 +140,7 @@ def _train_into(out: Path, args: argparse.Namespace) -> None:
         epochs=args.epochs,
         valid_share=args.valid,
     )
-    save(model, out)
+    save(model, out, inputs=model.attrs["inputs"] | times)
     print(f"Saved the model in {out}")
     if test is not None:
         print(f"Test accuracy: {_score(classifier.classify(model, test), test.labels)}")
@@ -113,7 +148,7 @@ def _train_into(out: Path, args: argparse.Namespace) -> None:
 
 def _predict(args: argparse.Namespace) -> None:
     model = load(args.model)
-    data = classifier.read_for(model, args.file)
+    data = classifier.read_like(model.attrs["inputs"], args.file, **_times(args))
     with log_timings(enabled=False):
         probabilities = classifier.classify(model, data)
     names = [_as_cell(name) for name in model.attrs["inputs"]["class_names"]]

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from .layers.encoders import DeltaEncoder, LatencyEncoder, PopulationEncoder, RateEncoder
 
 __all__ = [
@@ -27,7 +29,12 @@ def latency(X: Any, n_steps: int = 25) -> Any:
 
 
 def delta(X: Any, threshold: float = 0.1) -> Any:
-    """A signal's rises and falls as spikes. See `DeltaEncoder`."""
+    """A signal's rises and falls as spikes. See `DeltaEncoder`.
+
+    One signal (time,) gives (time, 2).
+    """
+    if len(X) and not hasattr(X, "lengths") and np.ndim(X[0]) == 0:
+        return delta(np.reshape(X, (1, -1, 1)), threshold)[0]
     return DeltaEncoder(threshold).predict(X)
 
 

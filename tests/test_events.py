@@ -20,11 +20,12 @@ def test_awkward_events_are_all_counted():
     [
         (([1, 30], [0, 0]), {"duration": 20}, "events until 30.0 ms"),
         (([1], [4]), {}, "x up to 4"),
-        (([-1], [0]), {}, "at least 0"),
+        (([-1], [0]), {}, "at least 0, or give start="),
         (([np.nan], [0]), {}, "finite"),
         (([1], [0.5]), {}, "whole numbers"),
         (([1, 2], [0]), {}, "equally long"),
-        (([1.7e15], [0]), {}, "would take"),
+        (([1.7e15], [0]), {}, "Give start="),
+        (([1.7e15], [0]), {"start": 0}, "would take"),
         (np.zeros(3), {}, "fields t and x"),
     ],
 )

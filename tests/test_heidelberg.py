@@ -18,12 +18,12 @@ from snnlayers.data import interval_task, load_heidelberg
 from snnlayers.recipes import classifier
 
 
-def write(path, times, units, **others):
+def write(path, times, units, kind=np.float16, **others):
     with h5py.File(path, "w") as file:
-        for name, rows, kind in (("times", times, np.float16), ("units", units, np.uint16)):
-            dataset = file.create_dataset(f"spikes/{name}", len(rows), h5py.vlen_dtype(kind))
+        for name, rows, own in (("times", times, kind), ("units", units, np.uint16)):
+            dataset = file.create_dataset(f"spikes/{name}", len(rows), h5py.vlen_dtype(own))
             for i, row in enumerate(rows):
-                dataset[i] = np.array(row, kind)
+                dataset[i] = np.array(row, own)
         for name, values in others.items():
             file[name.replace("_", "/")] = values
     return path
@@ -63,7 +63,7 @@ def test_no_event_is_dropped_unasked(tmp_path):
         load_heidelberg(path, duration=200)
     with pytest.raises(ValueError, match="channel 3, beyond n_channels=3"):
         load_heidelberg(path, n_channels=3)
-    with pytest.raises(ValueError, match=r"would take 18,000.0 GB"):
+    with pytest.raises(ValueError, match=r"would take 6,000.0 GB"):
         load_heidelberg(path, bin_width=1e-9)
     assert load_heidelberg(path, duration=200, truncate=True).spikes.sum() == 1
 

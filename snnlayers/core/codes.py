@@ -26,16 +26,27 @@ def latency_code(x: Array, n_steps: int) -> Array:
     return jnp.where(jnp.isnan(x), jnp.nan, fires.astype(x.dtype))
 
 
-def delta_code(x: Signal, level: Frame, threshold: float, lengths: Lengths) -> tuple[Signal, Frame]:
-    """Counts of rises, then of falls, by `threshold` from a `level` that follows them."""
+def delta_code(
+    x: Signal, origin: Frame, level: Frame, threshold: float, lengths: Lengths
+) -> tuple[Signal, Frame]:
+    """Counts of rises, then of falls, by `threshold` from a level that follows them.
 
-    def step(level: Frame, inputs: tuple[Array, Frame]) -> tuple[Frame, Frame]:
-        moves = jnp.trunc((inputs[1] - level) / threshold)
-        after = level + moves * threshold
-        return after if lengths is None else keep_ended(inputs[0] < lengths, after, level), moves
+    `level` counts whole thresholds from `origin`, so rounding errors do not add up in it. A value
+    within rounding of a level has reached it.
+    """
+    x, origin = jax.lax.stop_gradient((x, origin[:, None]))
+    rounding = 2 * jnp.finfo(x.dtype).eps * (jnp.abs(x) + jnp.abs(origin)) / threshold
+    heights, slack = (x - origin) / threshold, jnp.minimum(rounding, 0.25)
 
-    steps = jnp.arange(x.shape[1]), jax.lax.stop_gradient(x).swapaxes(0, 1)
-    level, moves = jax.lax.scan(step, jax.lax.stop_gradient(level), steps)
+    def step(level: Frame, inputs: tuple[Array, ...]) -> tuple[Frame, Frame]:
+        index, lowest, highest = inputs
+        after = jnp.clip(level, lowest, highest)
+        moves = jnp.where(jnp.isfinite(after), after - level, jnp.nan)
+        return after if lengths is None else keep_ended(index < lengths, after, level), moves
+
+    bounds = jnp.floor(heights + slack), jnp.ceil(heights - slack)
+    steps = jnp.arange(x.shape[1]), *(bound.swapaxes(0, 1) for bound in bounds)
+    level, moves = jax.lax.scan(step, level, steps)
     return jnp.maximum(jnp.concatenate([moves, -moves], axis=-1), 0).swapaxes(0, 1), level
 
 

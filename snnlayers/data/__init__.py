@@ -1,8 +1,10 @@
 """Event files and generated tasks, in NumPy."""
 
 from .augment import drop_channels, shift_channels, shift_time, stretch_time
+from .binned import load_binned
+from .dataset import SpikeDataset
 from .events import bin_events
-from .heidelberg import HeidelbergFile, SpikeDataset, load_heidelberg
+from .heidelberg import HeidelbergFile, load_heidelberg
 from .tasks import interval_task, yin_yang
 
 __all__ = [
@@ -11,6 +13,7 @@ __all__ = [
     "bin_events",
     "drop_channels",
     "interval_task",
+    "load_binned",
     "load_heidelberg",
     "shift_channels",
     "shift_time",

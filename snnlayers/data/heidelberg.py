@@ -1,43 +1,21 @@
 """Files in the layout of the Spiking Heidelberg Digits (SHD)."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .. import checks
-from .binning import add_sample, check_in_time, check_times, count_bins, empty_counts, whole_numbers
-
-if TYPE_CHECKING:
-    import h5py
+from . import hdf5
+from .binning import add_sample, empty_counts
+from .clock import SAY_THE_UNIT, Clock, Extent, check_assumed_unit, extent_of, ms_per
+from .dataset import SpikeDataset, per_sample, read_classes
 
 _BLOCK = 256  # samples
-
-
-@dataclass(frozen=True)
-class SpikeDataset:
-    """Binned recordings. `labels`, `speakers` and `class_names` are None if the file has none."""
-
-    spikes: NDArray[Any]
-    """Counts, (samples, bins, channels): uint8, or wider if a count needs it."""
-    labels: NDArray[np.int64] | None
-    speakers: NDArray[Any] | None
-    class_names: list[str] | None
-    bin_width: float
-
-    def with_channels(self, n_channels: int) -> SpikeDataset:
-        """The same data, with silent channels added to make up `n_channels`."""
-        extra = checks.count("n_channels", n_channels, self.spikes.shape[2]) - self.spikes.shape[2]
-        return (
-            replace(self, spikes=np.pad(self.spikes, ((0, 0), (0, 0), (0, extra))))
-            if extra
-            else self
-        )
+_BYTES_PER_SAMPLE = 200  # for its extent
+_LONGEST_SECONDS = 30
 
 
 class HeidelbergFile:
@@ -46,15 +24,14 @@ class HeidelbergFile:
     >>> file = HeidelbergFile("train.h5")
     >>> fit(model, file)
 
-    It has ragged `spikes/times` (seconds) and `spikes/units`, and perhaps `labels`, `extra/speaker`
-    and `extra/keys`. Opening it reads it through once, to check it and to find its extent.
+    It has `spikes/times` and `spikes/units`, ragged or padded, and perhaps `labels`,
+    `extra/speaker` and `extra/keys`. It may be packed as a `.gz`. Opening it reads it through once,
+    to check it and to find its extent.
 
     Args:
-        bin_width: In ms.
-        duration: In ms. By default it reaches to the file's last event.
+        bin_width, duration, start, pool, truncate: As in `bin_events`.
+        time_unit: That of `spikes/times`, "s" if left out.
         n_channels: By default the highest channel in the file, plus one.
-        pool: Add up this many neighbouring channels.
-        truncate: Drop events after `duration`. Without this they are an error.
     """
 
     def __init__(
@@ -63,32 +40,34 @@ class HeidelbergFile:
         *,
         bin_width: float = 10.0,
         duration: float | None = None,
+        start: float | str | None = None,
+        time_unit: str | None = None,
         n_channels: int | None = None,
         pool: int = 1,
         truncate: bool = False,
     ) -> None:
-        self.path, self.bin_width = Path(path).absolute(), checks.positive("bin_width", bin_width)
-        self.pool, self.truncate = checks.count("pool", pool), truncate
-        with _open(self.path) as file:
-            n_samples, last, highest = _survey(file)
-            labels, self.speakers = (
-                _per_sample(file, name, n_samples) for name in ("labels", "extra/speaker")
-            )
-            self.class_names = (
-                file["extra/keys"].asstr("utf-8")[:].tolist() if "extra/keys" in file else None
-            )
-        self.labels = None if labels is None else whole_numbers(labels, f"{path}: labels")
+        self.path, self.clock = Path(path).absolute(), Clock(bin_width, duration, start, truncate)
+        self.bin_width, self.pool = self.clock.bin_width, checks.count("pool", pool)
+        self.ms_per_unit = ms_per(time_unit or "s")
+        self._unpacked = hdf5.unpacked(self.path, self)
+        with hdf5.open_file(self._unpacked, self.path) as file:
+            self._extents, highest = _survey(file, self.path)
+            labels, self.speakers = (self._per_sample(file, f) for f in ("labels", "extra/speaker"))
+            keys = hdf5.whole(file, "extra/keys", self.path)
+            keys = None if keys is None else np.asarray(keys[()])
+        self.labels, self.class_names = read_classes(labels, keys, str(path), "extra/keys")
         n_channels = checks.optional_count("n_channels", n_channels) or highest + 1
         if highest >= n_channels:
             raise ValueError(
                 f"{path} has events on channel {highest}, beyond n_channels={n_channels}"
             )
-        self.duration = (
-            1000 * float(last) if duration is None else checks.positive("duration", duration)
-        )
-        if not truncate:
-            check_in_time(np.reshape(last, 1), 1000, self.duration, str(path))
-        self.shape = n_samples, count_bins(self.duration, bin_width), -(-n_channels // self.pool)
+        if time_unit is None:
+            _check_are_seconds(self._extents, path)
+            check_assumed_unit(self._extents, "s", self.bin_width, str(path))
+        scales = [self.ms_per_unit] * len(self._extents)
+        n_bins = self.clock.count_bins(self._extents, scales, str(path))
+        self.duration = duration or n_bins * self.bin_width
+        self.shape = len(self._extents), n_bins, -(-n_channels // self.pool)
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -98,64 +77,59 @@ class HeidelbergFile:
         chosen = np.arange(len(self))[index]
         wanted, places = np.unique(chosen, return_inverse=True)  # HDF5 reads only in order
         counts = empty_counts(len(wanted), *self.shape[1:])
-        with _open(self.path) as file:
+        with hdf5.open_file(self._unpacked, self.path) as file:
             for first in range(0, len(wanted), _BLOCK):
-                for row, (times, units) in enumerate(
-                    _read_events(file, wanted[first : first + _BLOCK]), first
-                ):
-                    settings = units // self.pool, self.bin_width, self.duration, self.truncate
-                    counts = add_sample(counts, row, times, 1000, *settings)
+                block = hdf5.read_events(file, wanted[first : first + _BLOCK], self.path)
+                for row, (times, units) in enumerate(block, first):
+                    extent = self._extents[wanted[row]]
+                    bins, kept = self.clock.bins(times, extent, self.ms_per_unit, self.shape[1])
+                    counts = add_sample(counts, row, bins, units[kept] // self.pool)
         return (
             counts if np.array_equal(chosen, wanted) else counts[places.reshape(np.shape(chosen))]
         )
 
+    def load(self) -> SpikeDataset:
+        """All the samples, binned into memory."""
+        return SpikeDataset(self[:], self.labels, self.speakers, self.class_names, self.bin_width)
+
+    def _per_sample(self, file: Any, field: str) -> NDArray[Any] | None:
+        found, name = hdf5.whole(file, field, self.path), f"{self.path}: {field}"
+        return None if found is None else per_sample(found, len(self._extents), name)
+
 
 def load_heidelberg(path: str | PathLike[str], **options: Any) -> SpikeDataset:
     """Bin a whole file into memory. The options are those of `HeidelbergFile`."""
-    file = HeidelbergFile(path, **options)
-    return SpikeDataset(file[:], file.labels, file.speakers, file.class_names, file.bin_width)
+    return HeidelbergFile(path, **options).load()
 
 
-def _open(path: Path) -> h5py.File:
-    import h5py  # slow to load, and most programs never need it
-
-    if not path.is_file():
-        raise FileNotFoundError(f"{path} is not a file")
-    try:
-        return h5py.File(path, "r")
-    except OSError as error:
-        raise ValueError(f"{path} is not a whole HDF5 file (unpack it if it is a .gz)") from error
-
-
-def _survey(file: h5py.File) -> tuple[int, Any, int]:
-    """The number of samples, the last time as the file holds it, and the highest channel."""
-    for name in ("spikes/times", "spikes/units"):
-        if not getattr(file.get(name), "shape", None):
-            raise ValueError(f"{file.filename} has no {name}, so it is not laid out like SHD")
-    n_samples, last, highest = max(len(file["spikes/times"]), len(file["spikes/units"])), 0.0, 0
+def _survey(file: Any, name: Path) -> tuple[list[Extent], int]:
+    """Each sample's extent, and the highest channel."""
+    for field in ("spikes/times", "spikes/units"):
+        found = file.get(field)
+        if not getattr(found, "shape", None):
+            raise ValueError(f"{name} has no {field}, so it is not laid out like SHD")
+        if found.ndim != (1 if found.dtype == "O" else 2):
+            raise ValueError(
+                f"{name}: {field} must have a row of events for each sample; got shape "
+                f"{found.shape} of {found.dtype}"
+            )
+        in_a_block = 32 * min(len(found), _BLOCK) * (found.size // max(1, len(found)))
+        checks.fits_in_memory(f"{name}: {field}", _BYTES_PER_SAMPLE * len(found) + in_a_block)
+    n_samples = max(len(file["spikes/times"]), len(file["spikes/units"]))
+    extents: list[Extent] = []
+    highest = 0
     for first in range(0, n_samples, _BLOCK):
-        for sample, (times, units) in enumerate(
-            _read_events(file, slice(first, first + _BLOCK)), first
-        ):
-            check_times(times, f"{file.filename}: sample {sample}")
-            last, highest = max(last, times.max(initial=0)), max(highest, int(units.max(initial=0)))
-    return n_samples, last, highest
+        for times, units in hdf5.read_events(file, slice(first, first + _BLOCK), name):
+            extents.append(extent_of(times, f"{name}: sample {len(extents)}"))
+            highest = max(highest, int(units.max(initial=0)))
+    return extents, highest
 
 
-def _read_events(file: h5py.File, rows: Any) -> list[tuple[NDArray[Any], NDArray[np.int64]]]:
-    seconds, units = file["spikes/times"][rows], file["spikes/units"][rows]
-    if [times.shape for times in seconds] != [channels.shape for channels in units]:
-        raise ValueError(f"{file.filename}: spikes/times and spikes/units must be equally long")
-    name = f"{file.filename}: spikes/units"
-    return [(times, whole_numbers(row, name)) for times, row in zip(seconds, units, strict=True)]
-
-
-def _per_sample(file: h5py.File, name: str, n_samples: int) -> NDArray[Any] | None:
-    if name not in file:
-        return None
-    if (shape := getattr(file[name], "shape", None)) != (n_samples,):
+def _check_are_seconds(extents: list[Extent], path: Any) -> None:
+    spans = [float(e.last) - float(e.first) for e in extents if e.n_events > 1]
+    if any(isinstance(e.last, np.integer) for e in extents):
+        raise ValueError(f"{path} has times in whole numbers, hardly seconds; {SAY_THE_UNIT}")
+    if spans and np.median(spans) > _LONGEST_SECONDS:
         raise ValueError(
-            f"{file.filename}: {name} must have one entry for each of {n_samples} samples; "
-            f"got shape {shape}"
+            f"read in seconds, a sample of {path} lasts {np.median(spans):,.0f} s; {SAY_THE_UNIT}"
         )
-    return file[name][:]

@@ -105,15 +105,17 @@ class DeltaProgram(Program):
     threshold: float
 
     def init_state(self, params: Params, x: Array) -> State:
-        return {"level": jnp.zeros(x.shape[::2], jnp.float32), "has_begun": jnp.zeros(len(x), bool)}
+        zeros = jnp.zeros(x.shape[::2], jnp.float32)
+        return {"origin": zeros, "level": zeros, "has_begun": jnp.zeros(len(x), bool)}
 
     def apply(
         self, params: Params, state: State, x: Array, lengths: Lengths, key: Array | None
     ) -> tuple[Array, State]:
         x = x.astype(jnp.float32)
-        level = jnp.where(state["has_begun"][:, None], state["level"], x[:, 0])
-        y, level = codes.delta_code(x, level, self.threshold, lengths)
-        return y, {"level": level, "has_begun": state["has_begun"] | (lengths_of(x, lengths) > 0)}
+        origin = jnp.where(state["has_begun"][:, None], state["origin"], x[:, 0])
+        y, level = codes.delta_code(x, origin, state["level"], self.threshold, lengths)
+        has_begun = state["has_begun"] | (lengths_of(x, lengths) > 0)
+        return y, {"origin": origin, "level": level, "has_begun": has_begun}
 
 
 @storable

@@ -1,7 +1,9 @@
-"""Training a classifier on an SHD-style file, and running it on others."""
+"""Training a classifier on an SHD-style or an .npz file, and running it on others."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,9 +11,81 @@ from thinc.api import Model, chain
 
 from .. import Readout, SpikingLayer, benchmark, checks, fit
 from ..bridge.host import Host
-from ..data import SpikeDataset, load_heidelberg
+from ..data import HeidelbergFile, SpikeDataset, load_binned, load_heidelberg
+from ..data.clock import SAY_THE_UNIT
 
 _BATCH = 64
+_BIN_WIDTH = 10.0
+_MOST_STRETCH = 30
+
+
+def read_file(
+    path: str | PathLike[str],
+    *,
+    bin_width: float | None = None,
+    n_channels: int | None = None,
+    **times: Any,
+) -> SpikeDataset:
+    """Either kind of file. `times` are `time_unit` and `start`, which only events have."""
+    if not _is_binned(path):
+        width = _BIN_WIDTH if bin_width is None else bin_width
+        return load_heidelberg(path, bin_width=width, n_channels=n_channels, **times)
+    if given := [name for name, value in times.items() if value is not None]:
+        raise ValueError(f"{path} is already binned, so it takes no {given[0]}")
+    data = load_binned(path, bin_width=bin_width)
+    if n_channels not in (None, data.spikes.shape[2]):
+        raise ValueError(f"{path} has {data.spikes.shape[2]} channels, and not {n_channels}")
+    return data
+
+
+def _is_binned(path: str | PathLike[str]) -> bool:
+    return Path(path).suffix.lower() == ".npz"
+
+
+def describe(data: SpikeDataset) -> dict[str, Any]:
+    """What a model must remember of its training data, to read other files alike."""
+    if data.labels is None:
+        raise ValueError("the training file has no labels")
+    highest = int(data.labels.max(initial=1))
+    checks.fits_in_memory(f"labels up to {highest:,}", 4e3 * highest)
+    names = data.class_names or list(map(str, range(highest + 1)))
+    _, n_steps, n_channels = data.spikes.shape
+    shape = {"n_steps": n_steps, "n_channels": n_channels}
+    return {"bin_width": data.bin_width} | shape | {"class_names": names}
+
+
+def read_like(inputs: dict[str, Any], path: str | PathLike[str], **times: Any) -> SpikeDataset:
+    """Read a file as the data that `inputs` describes was read, with classes matched by name."""
+    if missing := {"bin_width", "n_steps", "n_channels", "class_names"} - inputs.keys():
+        raise ValueError(f"the model was saved without the inputs {', '.join(sorted(missing))}")
+    options = {name: inputs[name] for name in ("bin_width", "n_channels")}
+    if not _is_binned(path):
+        if inputs["bin_width"] is None:
+            raise ValueError(
+                f"the model does not know its bin width, so it cannot bin {path}. Give it an .npz "
+                "file, or train it with --bin-width"
+            )
+        options |= {name: inputs.get(name) for name in ("time_unit", "start")}
+    options |= {name: value for name, value in times.items() if value is not None}
+    if _is_binned(path):
+        data = read_file(path, **options)
+    else:
+        file = HeidelbergFile(path, **options)
+        stretch = file.shape[1] / inputs["n_steps"]
+        if times.get("time_unit") is None and not 1 / _MOST_STRETCH <= stretch <= _MOST_STRETCH:
+            raise ValueError(
+                f"{path} lasts {file.shape[1]:,} bins, and the model's data lasted "
+                f"{inputs['n_steps']:,}; {SAY_THE_UNIT}"
+            )
+        data = file.load()
+    names = inputs["class_names"]
+    is_numbered = names == list(map(str, range(len(names))))
+    if is_numbered and not all(name.isdigit() for name in data.class_names or ()):
+        data = replace(data, class_names=None)  # the model knows its classes only by number
+    try:
+        return data.with_classes(names)
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
 
 
 def train_classifier(
@@ -26,37 +100,18 @@ def train_classifier(
 
     How the data was binned is kept in `model.attrs["inputs"]`, which `save` writes.
     """
-    if data.labels is None:
-        raise ValueError("the training file has no labels")
-    n_samples, n_steps, n_channels = data.spikes.shape
-    checks.fits_in_memory(
-        f"labels up to {data.labels.max(initial=1):,}", 4e3 * data.labels.max(initial=1)
-    )
-    names = list(data.class_names or [])
-    names += map(str, range(len(names), data.labels.max(initial=1) + 1))
+    inputs, n_samples = describe(data), len(data.spikes)
+    assert data.labels is not None
     layers = [SpikingLayer(width, max_delay=max_delay, dropout=0.1) for width in hidden]
     layers = [benchmark(layer, f"hidden {number}") for number, layer in enumerate(layers, 1)]
-    model: Model = chain(*layers, benchmark(Readout(len(names)), "readout"))  # type: ignore[call-arg]
+    model: Model = chain(*layers, benchmark(Readout(len(inputs["class_names"])), "readout"))  # type: ignore[call-arg]
 
     n_valid = int(checks.fraction("valid_share", valid_share) * n_samples)
     parts = np.split(np.random.permutation(n_samples), [n_valid])
     valid, train = ((data.spikes[part], data.labels[part]) for part in parts)
     fit(model, train, valid=valid if n_valid else None, epochs=epochs, schedule="one_cycle")
-    model.attrs["inputs"] = {
-        "bin_width": data.bin_width,
-        "n_steps": n_steps,
-        "n_channels": n_channels,
-        "class_names": names,
-    }
+    model.attrs["inputs"] = inputs
     return model
-
-
-def read_for(model: Model, path: str | PathLike[str]) -> SpikeDataset:
-    """Bin a file as the model's training data was."""
-    inputs = model.attrs.get("inputs", {})
-    if missing := {"bin_width", "n_steps", "n_channels", "class_names"} - inputs.keys():
-        raise ValueError(f"the model was saved without the inputs {', '.join(sorted(missing))}")
-    return load_heidelberg(path, bin_width=inputs["bin_width"], n_channels=inputs["n_channels"])
 
 
 def classify(model: Model, data: SpikeDataset) -> Host:

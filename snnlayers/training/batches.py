@@ -10,6 +10,7 @@ from thinc.types import Padded, Ragged
 from ..bridge.host import Host, as_numbers
 from ..bridge.sequences import unpack
 from ..data import HeidelbergFile, SpikeDataset
+from ..data.dataset import renumbered
 
 _MOST_SAMPLED = 64
 
@@ -22,8 +23,6 @@ class Examples:
 
     def __init__(self, data: Any, name: str) -> None:
         if isinstance(data, HeidelbergFile | SpikeDataset):
-            if data.labels is None:
-                raise ValueError(f"{name} has no labels")
             data = data, data.labels
         if not isinstance(data, tuple | list) or len(data) != 2:
             raise ValueError(
@@ -33,6 +32,10 @@ class Examples:
         self.name, self.bin_width = name, getattr(data[0], "bin_width", None)
         self.inputs = _read_inputs(data[0], name)
         self.targets, self.names = _read_targets(data[1], name)
+        self.has_numbers = self.names is None
+        """Whether the labels came as numbers, which serve a model that has no names."""
+        if isinstance(data[0], HeidelbergFile | SpikeDataset) and data[1] is data[0].labels:
+            self.names = data[0].class_names
         self.wants_floats = False
         if len(self.inputs) != len(self.targets) or not len(self.inputs):
             raise ValueError(
@@ -54,15 +57,10 @@ class Examples:
     def renumber(self, names: list[str]) -> None:
         """Number the classes as `names` does."""
         assert self.names is not None
-        places = {name: place for place, name in enumerate(names)}
-        if unknown := [name for name in self.names if name not in places]:
-            raise ValueError(
-                f"{self.name} has the class {unknown[0]!r}, which is not among the model's: "
-                + ", ".join(map(repr, names[:20]))
-            )
-        numbers = np.array([places[name] for name in self.names])
-        is_list = isinstance(self.targets, list)
-        self.targets = [numbers[t] for t in self.targets] if is_list else numbers[self.targets]
+        if isinstance(self.targets, list):
+            self.targets = [renumbered(tags, self.names, names) for tags in self.targets]
+        else:
+            self.targets = renumbered(self.targets, self.names, names)
         self.names = names
 
     def take(self, indices: Host) -> tuple[Any, Any]:

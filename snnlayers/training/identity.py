@@ -118,7 +118,8 @@ def _digest_data(examples: Examples) -> str:
     if isinstance(inputs, HeidelbergFile):
         with inputs.path.open("rb") as file:
             content = hashlib.file_digest(file, "sha256").digest()
-        inputs = [content, inputs.shape, inputs.bin_width]
+        options = inputs.shape, inputs.clock, inputs.ms_per_unit, inputs.pool
+        inputs = [content, repr(options).encode()]
     parts = [part if isinstance(part, list) else [part] for part in (inputs, targets)]
     return _digest([*parts[0], *parts[1]])
 

@@ -42,6 +42,8 @@ def adapt(model: Model, sets: Sequence[Examples], names: list[str] | None) -> No
                 f"{examples.name} has bins of {examples.bin_width:g} ms, and the model's data has "
                 f"bins of {width:g} ms; load it with bin_width={width:g}"
             )
+        if names is None and examples.has_numbers:
+            examples.names = None
         if examples.names is not None:
             if names is None:
                 raise ValueError(
@@ -66,10 +68,9 @@ def task_for(model: Model, examples: Examples, outputs: Any, indices: Any, asked
     keeps_lengths = lengths is not None and batch.data.ndim > 2
     keeps_lengths = keeps_lengths and np.array_equal(batch.all_lengths(), lengths[indices])  # type: ignore[index]
     ending = ending.seen_in(outputs, ending.n_steps if keeps_lengths else None)
-    if examples.names is not None and 1 < (ending.width or 0) < len(examples.names):
-        raise ValueError(
-            f"there are {len(examples.names)} classes, and the model has {ending.width} outputs"
-        )
+    n_names = 0 if examples.has_numbers else len(examples.names or ())
+    if 1 < (ending.width or 0) < n_names:
+        raise ValueError(f"there are {n_names} classes, and the model has {ending.width} outputs")
     task = decide(ending, examples.targets, asked, examples.names is not None)
     if task.is_per_step and keeps_lengths:
         found = read_targets(examples.targets).all_lengths()
@@ -100,7 +101,8 @@ def initialize_if_needed(
             if tasks[0].form == "labels":  # a rare class may be only in the validation data
                 ending = ending_for(model, sets[-1])
                 tasks.append(decide(ending, sets[-1].targets, "cross_entropy"))
-            width = max(len(sets[0].names or ()), *(task.width for task in tasks))
+            n_names = 0 if sets[0].has_numbers else len(sets[0].names or ())
+            width = max(n_names, *(task.width for task in tasks))
             Y = _blank_targets(len(Y), Team(model).largest(ending.width or width))
         Y = Y[:, None] if getattr(Y, "ndim", 0) == 1 else Y
     else:
