@@ -21,6 +21,12 @@ INSTALLS = {
         ["--no-deps", "spikingjelly"],  # its data sets would bring in a second build of PyTorch
     ],
     "pytensor": [["pytensor"]],
+    "glm": [["nemos", "scikit-learn"]],
+    "nir": [
+        ["torch==2.13.0", "snntorch", "nir", "nirtorch", "numpy", "matplotlib", "pbr"],
+        # Norse would bring a second build of PyTorch, and Sinabs a package that downloads more.
+        ["--no-deps", "norse", "sinabs"],
+    ],
 }
 
 

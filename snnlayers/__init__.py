@@ -41,7 +41,8 @@ from .timing.profile import profile
 from .training.evaluate import evaluate
 from .training.fit import fit
 from .training.freezing import freeze, unfreeze
-from .training.glm import coupling_filters, sample_spikes
+from .training.glm.fitting import standard_errors
+from .training.glm.reading import coupling_filters, covariate_filters, sample_spikes
 from .training.health import TrainingWarning
 from .training.history import History
 from .training.rates import LearnRates
@@ -95,6 +96,7 @@ __all__ = [
     "count_dropped",
     "count_loss",
     "coupling_filters",
+    "covariate_filters",
     "data",
     "data_parallel",
     "encode",
@@ -120,6 +122,7 @@ __all__ = [
     "set_dt",
     "set_params",
     "set_value",
+    "standard_errors",
     "to_jax",
     "to_nir",
     "transform_weights",

@@ -16,17 +16,22 @@ def planted():
     return plain.with_values(SpikeGLM(3, max_delay=4), W=filters, b=[-1, -1.5, -0.5]), filters
 
 
-def fitted(glm, spikes, epochs=300):
-    options = {"optimizer": Adam(0.1), "schedule": "cosine", "progress": False}
-    fit(glm, (spikes, spikes), epochs=epochs, **options)
+def fitted(glm, spikes, epochs, by_steps):
+    options = {"optimizer": Adam(0.1), "schedule": "cosine", "epochs": epochs} if by_steps else {}
+    fit(glm, (spikes, spikes), progress=False, **options)
     return glm
 
 
+@pytest.fixture(params=[False, True], ids=["solver", "Adam"])
+def by_steps(request):
+    return request.param
+
+
 @pytest.mark.filterwarnings("ignore:'C' was deprecated")  # older versions know no other way
-def test_the_fit_is_scikit_learns_logistic_regression():
+def test_the_fit_is_scikit_learns_logistic_regression(by_steps):
     spikes = snn.sample_spikes(planted()[0], 200, 12)
     train, test = spikes[:8], spikes[8:]
-    glm = fitted(SpikeGLM(max_delay=4), train)
+    glm = fitted(SpikeGLM(max_delay=4), train, 300, by_steps)
 
     def design(s):
         lagged = [np.pad(s, ((0, 0), (lag, 0), (0, 0)))[:, :200] for lag in range(1, 5)]
@@ -44,16 +49,20 @@ def test_the_fit_is_scikit_learns_logistic_regression():
 
 
 @pytest.mark.parametrize("basis", ["lags", 4, np.eye(4)[::-1]], ids=["lags", "cosines", "own"])
-def test_planted_couplings_are_recovered_and_saved(basis, tmp_path):
+def test_planted_couplings_are_recovered_and_saved(basis, tmp_path, by_steps):
     teacher, filters = planted()
-    glm = fitted(SpikeGLM(max_delay=4, basis=basis), snn.sample_spikes(teacher, 500, 64), 200)
+    glm = fitted(
+        SpikeGLM(max_delay=4, basis=basis), snn.sample_spikes(teacher, 500, 64), 200, by_steps
+    )
     snn.save(glm, tmp_path)
     np.testing.assert_allclose(coupling_filters(snn.load(tmp_path)), filters, atol=0.15)
 
 
-def test_a_coupling_through_one_delay_is_recovered():
+def test_a_coupling_through_one_delay_is_recovered(by_steps):
     teacher, filters = planted()
-    glm = fitted(SpikeGLM(max_delay=4, basis="delay"), snn.sample_spikes(teacher, 500, 32))
+    glm = fitted(
+        SpikeGLM(max_delay=4, basis="delay"), snn.sample_spikes(teacher, 500, 32), 300, by_steps
+    )
     np.testing.assert_allclose(coupling_filters(glm)[1, 0], filters[1, 0], atol=0.2)
 
 

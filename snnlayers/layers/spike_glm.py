@@ -1,60 +1,86 @@
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 from thinc.api import Model, registry
 
-from .. import checks, core, kernels
+from .. import checks
 from ..bridge.host import Host, as_numbers
 from ..bridge.memory import check_size
-from ..bridge.program import Program
-from ..bridge.quantities import Delay, Quantity
-from ..bridge.storage import storable
-from ..bridge.temporal import read_input, temporal_layer
+from ..bridge.quantities import Quantity
+from ..bridge.sequences import unpack
+from ..bridge.temporal import check_shape, temporal_layer
 from ..bridge.values import start_value
-from ..core.history import latest_steps
-from ..core.types import Lengths, Params, State
+from .glm_program import GLMProgram
 
 
 @registry.layers("snnlayers.SpikeGLM.v1")
 def SpikeGLM(
-    nO: int | None = None, *, max_delay: float = 10.0, basis: Any = "lags", dt: float = 1.0
+    nO: int | None = None,
+    *,
+    max_delay: float = 10.0,
+    basis: Any = "lags",
+    family: str | None = None,
+    covariate_delay: Any = None,
+    covariate_basis: Any = "lags",
+    ridge: float = 0.0,
+    lasso: float = 0.0,
+    dt: float = 1.0,
 ) -> Model:
-    """A logistic model of spike trains: each cell's chance to fire, given all cells' past spikes.
+    """A generalised linear model of spike trains, given all cells' past spikes and any covariates.
 
         z[t, j] = b[j] + sum over i and lag >= 1 of  filter[j, i, lag] * s[t - lag, i]
+                       + sum over c and lag >= 0 of  covariate_filter[j, c, lag] * u[t - lag, c]
 
-    Spikes (batch, time, cells) give `sigmoid(z)`, and backprop takes the gradient of `z`. Train it
-    with `fit(glm, (spikes, spikes))`. `evaluate` then gives the log-likelihood per cell and step.
+    The input is (batch, time, columns) or one recording (time, columns): the cells' spikes `s`,
+    then the covariates `u`. It gives each cell's chance `sigmoid(z)` or expected count `exp(z)`,
+    and backprop takes the gradient of `z`. `fit(glm, (inputs, spikes))` finds the maximum of the
+    likelihood, and `evaluate` gives the log-likelihood per cell and step.
 
     Args:
         max_delay: How far back the filters reach, in ms.
         basis: What a filter is made of. "lags" has a weight for every lag, a number that many
             raised cosines, and a (lags, k) array its columns; `W` is then (cells, cells, k).
             "delay" has one weight `W` and one learned `delay` for each pair of cells.
+        family: "bernoulli" or "poisson". By default it is "poisson" if a count is above 1.
+        covariate_delay: How far back the covariates' filters reach: one time in ms, or one for
+            each. 0 is the present value alone. By default it is `max_delay`.
+        covariate_basis: "lags", a number of raised cosines, or an array that starts at lag 0.
+        ridge, lasso: `fit` subtracts `ridge / 2 * sum(w^2) + lasso * sum(abs(w))` from each cell's
+            summed log-likelihood, over the weights of its filters.
     """
     n_lags = round(checks.positive("max_delay", max_delay) / checks.positive("dt", dt))
-    checks.fits_in_memory(
-        f"a basis for {n_lags:,} lags", 16 * n_lags**2, "max_delay and dt are in ms"
+    by_delay = isinstance(basis, str) and checks.one_of("basis", basis, ("lags", "delay")) != "lags"
+    columns = _columns("basis", "lags", 0) if by_delay else _columns("basis", basis, n_lags)
+    program = GLMProgram(
+        max_delay=float(len(columns) * dt if np.ndim(basis) == 2 else max_delay),
+        by_delay=by_delay,
+        dt=float(dt),
+        family=checks.one_of("family", family, (None, "bernoulli", "poisson")) or "bernoulli",
+        ridge=checks.non_negative("ridge", ridge),
+        lasso=checks.non_negative("lasso", lasso),
     )
-    if np.ndim(basis) == 2:
-        columns = as_numbers(basis, "basis")
-    elif isinstance(basis, str):
-        checks.one_of("basis", basis, ("lags", "delay"))
-        columns = np.eye(n_lags if basis == "lags" else 0)
+    dims = {"nO": nO, "nI": nO} | dict.fromkeys(("nL", "nK", "nC", "nM", "nJ"))
+    model = temporal_layer("SpikeGLM", program, init=init, dims=dims)
+    reaches = np.ravel(program.max_delay if covariate_delay is None else covariate_delay).tolist()
+    lags = [1 + round(checks.non_negative("covariate_delay", reach) / dt) for reach in reaches]
+    if np.ndim(covariate_basis) == 0 and not isinstance(covariate_basis, str):
+        bumps = checks.count("covariate_basis", covariate_basis)
+        bases = [_columns("covariate_basis", min(bumps, n), n) for n in lags]
     else:
-        columns = raised_cosines(n_lags, checks.count("basis", basis))
-    by_delay = isinstance(basis, str) and basis == "delay"
-    longest = len(columns) * dt if np.ndim(basis) == 2 else max_delay
-    program = GLMProgram(max_delay=float(longest), by_delay=by_delay, dt=float(dt))
-    model = temporal_layer(
-        "SpikeGLM", program, init=init, dims={"nO": nO, "nI": nO, "nL": None, "nK": None}
-    )
-    model.attrs["basis"] = Quantity(()).checked("basis", columns)
+        bases = [_columns("covariate_basis", covariate_basis, n) for n in lags]
+    model.attrs.update(basis=columns, covariate_bases=bases, chooses_family=family is None)
     return model
+
+
+def _columns(name: str, basis: Any, n_lags: int) -> Host:
+    if np.ndim(basis) == 2:
+        return Quantity(()).checked(name, as_numbers(basis, name))
+    checks.fits_in_memory(f"a basis for {n_lags:,} lags", 16 * n_lags**2, "times and dt are in ms")
+    if isinstance(basis, str):
+        checks.one_of(name, basis, ("lags",))
+        return np.eye(n_lags, dtype=np.float32)
+    return raised_cosines(n_lags, checks.count(name, basis)).astype(np.float32)
 
 
 def raised_cosines(n_lags: int, n_bumps: int) -> Host:
@@ -67,68 +93,62 @@ def raised_cosines(n_lags: int, n_bumps: int) -> Host:
     return (1 + np.cos(np.pi * distance)) / 2
 
 
-@storable
-@dataclass(frozen=True, kw_only=True)
-class GLMProgram(Program):
-    max_delay: float
-    by_delay: bool
-    dt: float
-
-    def __post_init__(self) -> None:
-        if self.max_delay < self.dt:
-            raise ValueError(f"max_delay must be at least dt={self.dt:g}; got {self.max_delay:g}")
-
-    def describe_quantities(self) -> dict[str, Quantity]:
-        if self.by_delay:
-            delay = Delay(("nO", "nI"), True, self.dt, self.max_delay, self.dt)
-            return {"W": Quantity(("nO", "nI")), "b": Quantity(("nO",)), "delay": delay}
-        basis = Quantity(("nL", "nK"), learned=False)
-        return {"W": Quantity(("nO", "nI", "nK")), "b": Quantity(("nO",)), "basis": basis}
-
-    def init_state(self, params: Params, x: Array) -> State:
-        return {"past": x[:, :0]}
-
-    def apply(
-        self, params: Params, state: State, x: Array, lengths: Lengths, key: Array | None
-    ) -> tuple[Array, State]:
-        if self.by_delay:
-            return kernels.simulate(
-                core.Circuit(None, self.max_delay, self.dt), params, state, x, lengths
-            )
-        basis, past, n_steps = params["basis"], state["past"], x.shape[1]
-        known = jnp.pad(
-            jnp.concatenate([past, x], axis=1), ((0, 0), (len(basis) - past.shape[1], 0), (0, 0))
-        )
-        lagged = jnp.stack(
-            [known[:, k : k + n_steps] for k in reversed(range(len(basis)))], axis=-1
-        )
-        features = jnp.matmul(lagged.astype(basis.dtype), basis, precision="highest")
-        synapses = {"W": params["W"].reshape(len(params["W"]), -1), "b": params["b"]}
-        flat = features.reshape(*x.shape[:2], synapses["W"].shape[1])
-        logits, _ = kernels.simulate(core.Circuit(), synapses, {}, flat, lengths)
-        return logits, {"past": latest_steps(past, x, lengths, len(basis))}
-
-    def finish(self, y: Array) -> Array:
-        return jax.nn.sigmoid(y)
+def choose_family(glm: Model, highest_count: float) -> None:
+    if glm.attrs["chooses_family"]:
+        family = "poisson" if highest_count > 1 else "bernoulli"
+        glm.attrs["program"] = replace(glm.attrs["program"], family=family)
 
 
 def init(model: Model, X: Any = None, Y: Any = None) -> None:
     """It starts with no coupling, and each cell at its mean rate."""
-    program, rates = model.attrs["program"], 0.05
+    if Y is not None and not model.has_dim("nO"):
+        model.set_dim("nO", unpack(Y).data.shape[-1])
+    rates: Any = 0.05
     if X is not None:
-        batch = read_input(model, X)
+        batch = unpack(X)
         rows = batch.valid_rows(batch.data)
-        rates = (rows.clip(0, 1).sum(axis=0, dtype=np.float64) + 0.5) / (len(rows) + 1)
-        model.set_dim("nI", rows.shape[1])
-    if not model.has_dim("nI"):
+        n_cells = model.maybe_get_dim("nO") or rows.shape[1]
+        model.set_dim("nO", n_cells)
+        model.set_dim("nI", n_cells)
+        _add_covariates(model, max(0, rows.shape[1] - n_cells))
+        check_shape(model, batch.data.shape)
+        choose_family(model, rows[:, :n_cells].max(initial=0))
+        rates = (rows[:, :n_cells].sum(axis=0, dtype=np.float64).clip(0) + 0.5) / (len(rows) + 1)
+    if not model.has_dim("nO"):
         raise ValueError("SpikeGLM needs the number of cells nO, or a sample X to infer it from")
-    model.set_dim("nO", model.get_dim("nI"))
+    model.set_dim("nI", model.get_dim("nO"))
+    program = model.attrs["program"]
     if program.by_delay:
         start_value(model, "delay", (program.dt + program.max_delay) / 2)
     else:
-        for dim, size in zip(("nL", "nK"), model.attrs["basis"].shape, strict=True):
-            model.set_dim(dim, size)
-        start_value(model, "basis", model.attrs["basis"])
+        _start_basis(model, "basis", model.attrs["basis"])
     check_size(model)
-    start_value(model, "W", 0)
-    start_value(model, "b", np.log(rates / (1 - rates)))
+    for name in program.quantities.keys() & {"W", "W_cov"}:
+        start_value(model, name, 0)
+    chances = np.minimum(rates, 0.999)
+    start_value(
+        model, "b", np.log(rates if program.family == "poisson" else chances / (1 - chances))
+    )
+
+
+def _add_covariates(model: Model, count: int) -> None:
+    bases = list(model.attrs["covariate_bases"])
+    if len(bases) not in (1, count):
+        raise ValueError(
+            f"covariate_delay has {len(bases)} times, and the input has {count} columns after "
+            f"those of its {model.get_dim('nO')} cells"
+        )
+    if count or model.has_dim("nC"):
+        stacked = np.zeros((count, *np.max([basis.shape for basis in bases], axis=0)), np.float32)
+        for own, basis in zip(stacked, bases * count, strict=False):
+            own[: len(basis), : basis.shape[1]] = basis
+        model.set_dim("nC", count)
+        model.attrs["program"] = replace(model.attrs["program"], n_covariates=count)
+        _start_basis(model, "basis_cov", stacked)
+
+
+def _start_basis(model: Model, name: str, columns: Host) -> None:
+    dims = model.attrs["program"].quantities[name].dims
+    for dim, size in zip(dims, columns.shape, strict=True):
+        model.set_dim(dim, size)
+    start_value(model, name, columns)

@@ -12,9 +12,9 @@ from ..bridge.host import Host
 from ..bridge.quantities import Scale
 from ..bridge.structure import check_layer, links, stock_kind
 from ..bridge.values import bin_width_of, get_value, write_value
+from .glm_program import GLMProgram
 from .neuron_parts import NeuronProgram
 from .readout import ReadoutProgram
-from .spike_glm import GLMProgram
 
 _BIASES = ("b", "running_mean", "norm_shift")
 

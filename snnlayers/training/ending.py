@@ -8,12 +8,12 @@ from thinc.api import Model
 from ..bridge.sequences import has_time, unpack
 from ..bridge.structure import DENSE, is_with_time, stock_kind
 from ..layers.first_spike_readout import FirstSpikeProgram
+from ..layers.glm_program import GLMProgram
 from ..layers.readout import ReadoutProgram
 from ..layers.reduce_time import ReduceProgram
-from ..layers.spike_glm import GLMProgram
 from ..layers.spiking_program import SpikingProgram
 
-Kind = Literal["softmax", "sigmoid", "first_spike", "glm", "values", "unknown"]
+Kind = Literal["softmax", "sigmoid", "first_spike", "bernoulli", "poisson", "values", "unknown"]
 
 _PASS_OUTPUTS_ON = ("with_", "map_list", "resizable", "uniqued")
 _STOCK_ENDS: dict[str, tuple[Kind, bool]] = {
@@ -34,6 +34,10 @@ class Ending:
     """None if the targets are to decide it."""
     n_steps: int | None
     """The longest output's, or None if there is one row for each sample."""
+
+    @property
+    def is_glm(self) -> bool:
+        return self.kind in ("bernoulli", "poisson")
 
     def seen_in(self, outputs: Any, n_steps: int | None) -> "Ending":
         """With the width of real outputs, and `n_steps` if they are sequences."""
@@ -71,7 +75,7 @@ def _kind(layer: Model) -> tuple[Kind, bool]:
     if isinstance(program, FirstSpikeProgram):
         return "first_spike", False
     if isinstance(program, GLMProgram):
-        return "glm", True
+        return "poisson" if program.family == "poisson" else "bernoulli", True
     if stock_kind(layer) in _STOCK_ENDS:
         return _STOCK_ENDS[stock_kind(layer)]
     if stock_kind(layer) in DENSE or (program and not isinstance(program, ReduceProgram)):

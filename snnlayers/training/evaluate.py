@@ -10,6 +10,9 @@ from .. import checks
 from ..bridge.structure import check_layer
 from ..bridge.time_axis import guarded
 from .batches import Examples
+from .glm.design import Design
+from .glm.fitting import log_likelihood
+from .glm.trials import is_glm, read_trials
 from .losses import Metric
 from .objectives import known_metric, metric_for
 from .preparing import adapt, class_names_of, task_for
@@ -27,8 +30,12 @@ def evaluate(
     log-likelihood for a `SpikeGLM`. Output spikes are scored by their counts.
     """
     size, name = checks.count("batch_size", batch_size), known_metric(metric)
-    examples = Examples(data, "data")
-    adapt(check_layer("model", model), [examples], class_names_of(model))
+    is_a_glm = is_glm(check_layer("model", model))
+    examples = read_trials(data, "data") if is_a_glm else Examples(data, "data")
+    if is_a_glm and metric in (None, "log_likelihood"):  # from the events, in little memory
+        figure = log_likelihood(model, Design(model, examples))
+        return Team(model).mean([figure], len(examples))[0]
+    adapt(model, [examples], class_names_of(model))
     outputs = predict_all(guarded(model), examples, size)
     if not callable(metric):
         loss = model.attrs.get("loss")

@@ -11,16 +11,21 @@ from thinc.api import Adam, Model
 
 from .. import checks
 from ..bridge.padding import steady_batch_sizes
+from ..bridge.sharding import spans_processes
 from ..bridge.spike_timing import check_gradient_kinds
 from ..bridge.structure import check_layer
 from ..bridge.values import get_dt
 from .batches import Examples
-from .evaluate import predict_all, score
+from .evaluate import evaluate, predict_all, score
 from .freezing import apply_freezing
+from .glm.design import Design
+from .glm.fitting import log_likelihood, maximize_likelihood, prepare_glm
+from .glm.trials import is_glm, read_trials
 from .goal import Goal, prepare
 from .history import History
 from .identity import Identity
 from .losses import Loss, Metric
+from .objectives import known_metric, name_of
 from .progress import progress_bar
 from .rates import LearnRates
 from .resuming import Checkpoint
@@ -50,6 +55,9 @@ def fit(
 ) -> History:
     """Train `model` on `(X, labels or targets)`, first initialising the layers that need it.
 
+    A `SpikeGLM` is solved to the maximum of its likelihood in one epoch, unless it is given an
+    `optimizer`, a `schedule`, `learn_rates`, `augment` or another `loss`.
+
     Args:
         train: That pair, or a data set. Labels may be numbers from 0 or names, which the model
             keeps in `attrs["class_names"]`.
@@ -75,9 +83,16 @@ def fit(
     epochs, batch_size = checks.count("epochs", epochs), checks.count("batch_size", batch_size)
     if checks.optional_count("patience", patience) and valid is None:
         raise ValueError("patience needs valid, the data that tells which epoch is better")
-    examples = Examples(train, "train")
-    held_out = None if valid is None else Examples(valid, "valid")
+    read = read_trials if is_glm(model) else Examples
+    examples, held_out = read(train, "train"), None if valid is None else read(valid, "valid")
     sets = [examples] if held_out is None else [examples, held_out]
+    if is_glm(model):
+        prepare_glm(model, sets)
+        asks_for_steps = optimizer is not None or any((schedule, learn_rates, augment))
+        asks_for_steps |= loss not in (None, model.attrs["program"].family)
+        asks_for_steps |= checkpoint is not None and Path(checkpoint).exists()
+        if not asks_for_steps and not spans_processes(model):
+            return _fit_glm(model, sets, metric, callbacks, progress)
     optimizer, factors = _optimizer_for(model, optimizer, learn_rates), as_schedule(schedule)
     get_dt(model)
     check_gradient_kinds(model)
@@ -115,6 +130,26 @@ def fit(
                 save()
     if keep_best:
         run.restore_best()
+    return history
+
+
+def _fit_glm(
+    glm: Model, sets: list[Examples], metric: Any, callbacks: Sequence[Callable], progress: bool
+) -> History:
+    """One epoch, which ends at the maximum."""
+    metric_name = known_metric(metric) or ("log_likelihood" if metric is None else name_of(metric))
+    history = History(loss_name=glm.attrs["program"].family, metric_name=metric_name)
+    designs = [Design(glm, trials) for trials in sets]
+    with progress_bar(glm.get_dim("nO"), 0, progress) as bar:
+        bar.set_description("cells", refresh=False)
+        figures = {"loss": -maximize_likelihood(glm, designs[0], bar.update)}
+        if len(sets) > 1:
+            figures["valid_loss"], history.best_epoch = -log_likelihood(glm, designs[1]), 0
+        for name, trials in zip(("metric", "valid_metric"), sets if metric else (), strict=False):
+            figures[name] = evaluate(glm, (trials.inputs, trials.targets), metric=metric)
+        bar.set_postfix(history.append(figures, {}), refresh=False)
+    for callback in callbacks:
+        callback(glm, history)
     return history
 
 

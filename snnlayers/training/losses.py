@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
+import scipy  # its parts load on first use
 from thinc.api import NumpyOps
 
 from ..bridge.host import Host
@@ -46,13 +47,25 @@ def bernoulli(probabilities: Any, spikes: Any) -> tuple[Any, float]:
     """Minus the log-likelihood per cell and step in nats, and its gradient by the logits."""
     batch, chances, truths = as_rows(probabilities, spikes)
     if (wrong := truths[~((truths >= 0) & (truths <= 1))]).size:
-        raise ValueError(f"spikes must be 0 or 1, so use finer bins; got {wrong[0]:g}")
+        raise ValueError(
+            f'spikes must be 0 or 1, so use finer bins or family="poisson"; got {wrong[0]:g}'
+        )
     if (wrong := chances[(chances < 0) | (chances > 1)]).size:
         raise ValueError(f"the outputs must be chances from 0 to 1; got {wrong[0]:g}")
     least = np.finfo(np.float32).epsneg / 2  # what a chance that was rounded to 1 may have lacked
     fired, silent = np.maximum(chances, np.finfo(np.float32).tiny), np.maximum(1 - chances, least)
     loss = -np.mean(truths * np.log(fired) + (1 - truths) * np.log(silent), dtype=np.float64)
     return batch.repack(batch.from_rows((chances - truths) / truths.size)), float(loss)
+
+
+def poisson(rates: Any, counts: Any) -> tuple[Any, float]:
+    """Minus the log-likelihood per cell and step in nats, and its gradient by the rates' logs."""
+    batch, means, truths = as_rows(rates, counts)
+    if (wrong := np.concatenate([means[means < 0], truths[(truths < 0) | (truths % 1 > 0)]])).size:
+        raise ValueError(f"rates and counts must be at least 0, and counts whole; got {wrong[0]:g}")
+    logs = np.log(np.maximum(means, np.finfo(np.float32).tiny))
+    loss = np.mean(means - truths * logs + scipy.special.gammaln(truths + 1), dtype=np.float64)
+    return batch.repack(batch.from_rows((means - truths) / truths.size)), float(loss)
 
 
 def accuracy(outputs: Any, targets: Any) -> float:

@@ -18,6 +18,7 @@ LOSSES: dict[str, Loss] = {
     "cross_entropy": losses.cross_entropy,
     "mse": losses.mean_squared_error,
     "bernoulli": losses.bernoulli,
+    "poisson": losses.poisson,
     "count": spike_losses.count_loss,
     "rate": spike_losses.rate_loss,
     "peak": spike_losses.peak_loss,
@@ -54,6 +55,10 @@ def loss_for(task: Task, name: str, given: Any = None) -> Loss:
     """The loss `name`, with the gradient that the model's backprop takes."""
     task.check_suits(name)
     ending = task.ending
+    if name == "poisson" or (ending.kind == "poisson" and name in ("bernoulli", "cross_entropy")):
+        if name != ending.kind:
+            raise ValueError('the loss "poisson" and a SpikeGLM of that family go together')
+        return losses.poisson
     if isinstance(given, _THINCS):
         return partial(_with_true_figure, given)
     if name == "cross_entropy" and ending.kind in ("values", "sigmoid"):
@@ -71,10 +76,11 @@ def metric_for(task: Task, name: str) -> Metric:
     if name == "peak_accuracy":
         return spike_losses.peak_accuracy
     if name == "log_likelihood":
-        return lambda outputs, targets: -losses.bernoulli(outputs, targets)[1]
+        loss = losses.poisson if task.ending.kind == "poisson" else losses.bernoulli
+        return lambda outputs, targets: -loss(outputs, targets)[1]
     if name != "accuracy":
-        loss = loss_for(task, name)
-        return lambda outputs, targets: loss(outputs, targets)[1]
+        named = loss_for(task, name)
+        return lambda outputs, targets: named(outputs, targets)[1]
     if task.ending.kind == "first_spike":
         return spike_losses.first_spike_accuracy
     if task.form == "binary":
@@ -111,4 +117,4 @@ def _by_logits(loss: Loss, ending: Ending, outputs: Any, targets: Any) -> tuple[
     y = batch.data
     if ending.kind == "softmax":
         return batch.repack(y * (slope - (slope * y).sum(axis=-1, keepdims=True))), value
-    return batch.repack(slope * y * (1 - y)), value
+    return batch.repack(slope * y * (1 if ending.kind == "poisson" else 1 - y)), value

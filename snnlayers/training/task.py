@@ -43,7 +43,9 @@ class Task:
                 "the targets' rows are not probabilities: they must be at least 0 and add up to 1. "
                 'Pass labels or one-hot rows for classes, or give loss="mse" to fit these values'
             )
-        if self.ending.kind == "glm" or (self.has_classes and self.ending.kind == "sigmoid"):
+        if self.ending.is_glm:
+            return self.ending.kind
+        if self.has_classes and self.ending.kind == "sigmoid":
             return "count" if self.reduces_time else "bernoulli"
         if not self.has_classes:
             return "mse"
@@ -52,7 +54,7 @@ class Task:
         return "count" if self.reduces_time else "cross_entropy"
 
     def default_metric(self, loss: str | None) -> str:
-        if self.ending.kind == "glm":
+        if self.ending.is_glm:
             return "log_likelihood"
         if not self.has_classes:
             return "mse"
@@ -86,7 +88,7 @@ def decide(ending: Ending, targets: object, asked: str | None, are_names: bool =
     rows = batch.data.reshape(-1, 1) if is_flat and batch.lengths is None else batch.data
     rows = rows.reshape(-1, rows.shape[-1]) if rows.ndim > 3 else batch.valid_rows(rows)
 
-    if ending.kind == "glm":
+    if ending.is_glm:
         return Task("values", rows.shape[1], is_per_step, ending)
     if rows.shape[1] > 1:
         if ending.width not in (None, rows.shape[1]):
