@@ -9,6 +9,8 @@ from .machine import memory_limit
 
 Choice = TypeVar("Choice")
 
+_NEVER_TOO_MUCH = 2**20  # bytes
+
 
 def one_of(name: str, value: Choice, allowed: Collection[Any]) -> Choice:
     if value not in list(allowed):
@@ -57,6 +59,8 @@ def pair(name: str, value: Any, least: int = 1) -> tuple[int, int]:
 
 
 def fits_in_memory(what: str, n_bytes: float, advice: str = "", limit: int | None = None) -> None:
+    if n_bytes < _NEVER_TOO_MUCH:  # asking the system takes longer than a small job
+        return
     limit = limit or memory_limit()
     if n_bytes > limit:
         unit, name = (1e9, "GB") if limit >= 1e9 else (1e6, "MB")

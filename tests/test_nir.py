@@ -1,7 +1,11 @@
+import io
+from pathlib import Path
+
 import nir
 import numpy as np
 import plain
 import pytest
+from nir_models import EXPORTS, build
 from thinc.api import Linear, Relu, chain, residual
 
 import snnlayers as snn
@@ -149,3 +153,115 @@ def test_what_cannot_be_run_is_refused_and_subgraphs_are_not():
     skip.edges.append(("input", "output"))
     with pytest.raises(ValueError, match="only chains"):
         from_nir(skip, dt=1)
+
+
+@pytest.fixture(scope="module")
+def peers():
+    return dict(np.load(Path(__file__).parent / "fixtures/nir_peers.npz"))
+
+
+@pytest.mark.parametrize(("target", "name"), [case for case in EXPORTS if case[0] != "nir"])
+def test_other_tools_gave_our_spikes(peers, target, name):
+    x = peers["frames" if name == "images" else "sequence"]
+    model, theirs = build(target, name, x), peers[f"to {target} {name}"]
+    assert theirs.sum() > 10
+    np.testing.assert_array_equal(model.predict(x), theirs)
+    graph = to_nir(model, target=target, input_shape=x.shape[2:])
+    np.testing.assert_array_equal(from_nir(graph).predict(x), theirs)
+    # The graph is still the one that the tool was given.
+    then = nir.read(io.BytesIO(peers[f"file to {target} {name}"].tobytes()))
+    assert sorted(graph.edges) == sorted(then.edges)
+    for key, node in graph.nodes.items():
+        for field, value in vars(node).items():
+            if isinstance(value, np.ndarray):
+                np.testing.assert_allclose(value, getattr(then.nodes[key], field), rtol=2e-7)
+
+
+def test_norse_fired_about_as_we_do_on_the_default_export(peers):
+    ours = build("nir", "lif", peers["sequence"]).predict(peers["sequence"])
+    assert peers["to nir lif"].sum() == pytest.approx(ours.sum(), rel=0.1)
+
+
+def export_of(peers, name, tmp_path):
+    (tmp_path / "a.nir").write_bytes(peers[f"file {name}"].tobytes())
+    return tmp_path / "a.nir"
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("norse lif", {"dt": 1}),
+        ("norse fine", {"dt": 0.5}),
+        ("norse cuba", {"dt": 1}),
+        *[
+            (f"snntorch {cell} {reset}", {"dt": 2, "reset": reset})
+            for cell in ("lif", "cuba", "feedback")
+            for reset in ("zero", "subtract", "delayed", "zero_delayed")
+            if (cell, reset) != ("feedback", "subtract")
+        ],
+        ("sinabs lif", {"dt": 1}),
+        ("sinabs if", {"dt": 10}),
+    ],
+)
+def test_we_give_other_tools_spikes(peers, name, options, tmp_path, backend):
+    model = from_nir(export_of(peers, name, tmp_path), source=name.split()[0], **options)
+    assert peers[f"from {name}"].sum() > 10
+    np.testing.assert_array_equal(model.predict(peers["sequence"]), peers[f"from {name}"])
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [
+        ("norse lif", {"dt": 1}, 'longest time constant is 0.005 ms.*source="norse"'),
+        ("snntorch lif zero", {"dt": 1}, "scaled for snnTorch's fixed step"),
+        ("snntorch lif zero", {"dt": 1e-4}, "is in ms.*give dt=0.1"),
+        ("snntorch lif zero", {"dt": 1, "source": "snntorch"}, "does not export its reset"),
+        ("snntorch lif zero", {}, "needs dt"),
+    ],
+)
+def test_a_graph_that_would_be_misread_is_refused(peers, name, options, message, tmp_path):
+    with pytest.raises(ValueError, match=message):
+        from_nir(export_of(peers, name, tmp_path), **options)
+
+
+@pytest.mark.parametrize(
+    ("target", "options", "message"),
+    [
+        ("norse", {"max_delay": 3}, "cannot go to Norse, which has no delays"),
+        ("snntorch", {"max_delay": 3, "per": "axon"}, "snnTorch, which has no delays"),
+        ("snntorch", {"recurrent": True}, "no feedback"),
+        ("norse", {"neuron": LI()}, "no leaky integrator"),
+        ("norse", {"neuron": LIF()}, 'Train with reset="zero"$'),
+        ("sinabs", {}, 'Train with reset="multiple"'),
+        ("sinabs", {"neuron": LIF(reset="multiple", tau_syn=2)}, "no synaptic current"),
+    ],
+)
+def test_what_a_target_cannot_run_is_refused(target, options, message):
+    layer = SpikingLayer(4, 4, **{"neuron": zero()} | options).initialize()
+    with pytest.raises(ValueError, match=message):
+        to_nir(layer, target=target)
+
+
+def test_the_default_export_fires_by_nirs_own_equations_at_a_tie_too():
+    layer = plain.with_values(SpikingLayer(1, 1, neuron=zero(tau_mem=4)), W=1)
+    x, nodes = np.float32([1, 0, 0.6, 0.6, 0.3, 0.9, 0, 0.99]), to_nir(layer).nodes
+    cell, v, spikes = nodes["SpikingLayer"], 0.0, []
+    for drive in x * nodes["SpikingLayer.synapses"].weight.item() * cell.r.item():
+        v = drive + (v - drive) * np.exp(-1e-3 / cell.tau.item())
+        spikes.append(v > cell.v_threshold.item())
+        v *= not spikes[-1]
+    assert spikes == layer.predict(x[None, :, None]).ravel().tolist() == [1, 0, 0, 1, 0, 1, 0, 0]
+    again = from_nir(to_nir(layer))
+    assert snn.get_value(again, "W") == snn.get_value(again, "threshold") == 1
+
+
+def test_one_value_may_stand_for_a_whole_population(published):
+    graph, x = published("braille_flattened.nir"), 30 * published("braille_sample0.npz")["input"]
+    spikes = from_nir(graph, dt=1000, method="euler").layers[0].predict(x[None])
+    for name, width in (("lif1", 38), ("lif2", 7)):
+        fields = {k: v for k, v in vars(graph.nodes[name]).items() if isinstance(v, np.floating)}
+        graph.nodes[name] = nir.CubaLIF(**{k: np.full(width, v) for k, v in fields.items()})
+    assert spikes.any()
+    spelt_out = from_nir(graph, dt=1000, method="euler").layers[0]
+    np.testing.assert_array_equal(spikes, spelt_out.predict(x[None]))
+    assert from_nir(published("braille_flattened.nir"), dt=0.1).predict(x[None]).shape[2] == 7

@@ -77,6 +77,9 @@ class LeakyIntegrateAndFire:
         s = v >= threshold
         v = v - threshold * s  ("subtract")    or    v = v * (1 - s)  ("zero")
 
+    "delayed" subtracts after the next step's decay, as snnTorch does by default. "multiple" fires
+    and subtracts as often as the threshold fits into `v`, as Sinabs does.
+
     With a `refractory` setting, the neuron is silent for that long after a spike and its voltage
     stays where the reset left it. The steps still to wait are then the last state variable.
     """
@@ -86,7 +89,7 @@ class LeakyIntegrateAndFire:
     detach_reset: bool = False
 
     def __post_init__(self) -> None:
-        checks.one_of("reset", self.reset, ("subtract", "zero"))
+        checks.one_of("reset", self.reset, ("subtract", "zero", "delayed", "multiple"))
 
     def coefficients(self, settings: Params, dt: float) -> Params:
         firing = {"threshold": jnp.asarray(settings["threshold"])}
@@ -101,6 +104,10 @@ class LeakyIntegrateAndFire:
     def step(self, coefficients: Params, state: Variables, x: Array) -> tuple[Array, Variables]:
         charged, (_, *currents) = _MEMBRANE.step(coefficients, state, x)
         spikes = spike(charged - coefficients["threshold"], self.surrogate)
+        if self.reset == "multiple":
+            spikes += stop_gradient(
+                jnp.maximum(jnp.floor(charged / coefficients["threshold"]) - 1, 0)
+            )
         if "pause" not in coefficients:
             return spikes, (self._reset(coefficients, charged, spikes), *currents)
         waiting = state[-1] > 0
@@ -114,6 +121,8 @@ class LeakyIntegrateAndFire:
             spikes = stop_gradient(spikes)
         if self.reset == "zero":
             return voltage * (1 - spikes)
+        if self.reset == "delayed":
+            spikes = spikes / coefficients["beta"]
         return voltage - coefficients["threshold"] * spikes
 
 
@@ -124,6 +133,9 @@ class TimedIntegrateAndFire(LeakyIntegrateAndFire):
     A spike passes its lateness on, and the reset forgets all else. A neuron that starts to charge
     `k` steps late is lower by `k` times its rise. That lateness is one more state variable.
     """
+
+    def __post_init__(self) -> None:
+        checks.one_of("with spike-time gradients, reset", self.reset, ("subtract", "zero"))
 
     def init(self, coefficients: Params, shape: tuple[int, ...]) -> Variables:
         voltage, *others = super().init(coefficients, shape)

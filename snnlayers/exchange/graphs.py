@@ -28,6 +28,11 @@ class LinearMap:
     def sources(self) -> set[str]:
         return {source for source, _ in self.terms}
 
+    @property
+    def width(self) -> int | None:
+        """That of its output, if any matrix tells."""
+        return next((len(matrix) for matrix in self.terms.values() if matrix is not None), None)
+
     def is_identity(self) -> bool:
         return [(lag, m is None) for (_, lag), m in self.terms.items()] == [(0, True)]
 
@@ -43,7 +48,7 @@ def dense(matrix: Any, width: int) -> Host:
 
 def stages(graph: nir.NIRGraph, dt: float) -> list[tuple[str, Any, LinearMap]]:
     """Each node that is not linear, from after the input to the output."""
-    nodes, edges = _flatten(graph)
+    nodes, edges = flatten(graph)
     ends = [
         [key for key, node in nodes.items() if isinstance(node, kind)]
         for kind in (nir.Input, nir.Output)
@@ -61,7 +66,7 @@ def stages(graph: nir.NIRGraph, dt: float) -> list[tuple[str, Any, LinearMap]]:
         for part in map(out_of, feeding[name]):
             total.bias = total.bias + part.bias
             for key, matrix in part.terms.items():
-                total.add(key, matrix, _width(nodes[name]))
+                total.add(key, matrix, total.width or part.width or _width(nodes[name]))
         return total
 
     @cache
@@ -86,7 +91,7 @@ def stages(graph: nir.NIRGraph, dt: float) -> list[tuple[str, Any, LinearMap]]:
     return [(name, nodes[name], incoming) for name, incoming in reversed(row.items())]
 
 
-def _flatten(graph: nir.NIRGraph, prefix: str = "") -> tuple[dict[str, Any], list[tuple[str, str]]]:
+def flatten(graph: nir.NIRGraph, prefix: str = "") -> tuple[dict[str, Any], list[tuple[str, str]]]:
     """Inline the subgraphs. Their inputs and outputs become None, which only passes signals on."""
     nodes, ports = {}, {}
     edges: list[tuple[str, str]] = []
@@ -98,7 +103,7 @@ def _flatten(graph: nir.NIRGraph, prefix: str = "") -> tuple[dict[str, Any], lis
             continue
         if len(node.inputs) != 1 or len(node.outputs) != 1:
             raise refusal(prefix + key, node, "it must have one input and one output")
-        inner_nodes, inner_edges = _flatten(node, f"{prefix}{key}.")
+        inner_nodes, inner_edges = flatten(node, f"{prefix}{key}.")
         nodes, edges = nodes | inner_nodes, edges + inner_edges
         ports[key] = [f"{key}.{next(iter(side))}" for side in (node.outputs, node.inputs)]
     for edge in graph.edges:

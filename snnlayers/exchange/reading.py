@@ -18,6 +18,7 @@ from ..layers.lif import LIF
 from ..layers.neuron_parts import init_settings
 from ..layers.readout import Readout
 from ..layers.spiking_layer import SpikingLayer
+from .dialects import Dialect
 from .graphs import LinearMap, dense, refusal, stages
 
 _NEURONS = (nir.LIF, nir.CubaLIF, nir.IF, nir.LI, nir.CubaLI)
@@ -29,18 +30,22 @@ class _Unrunnable(Exception):
 
 @dataclass
 class Reader:
-    dt: float
-    method: str
-    reset: str | None
+    dialect: Dialect
+    width: int = 1
+    """That of the signal so far, for a node that has one value for all its neurons."""
 
-    def read(self, graph: Any) -> Model:
-        if not isinstance(graph, nir.NIRGraph):
-            raise TypeError(f"graph must be a nir.NIRGraph, as nir.read gives; got {graph!r}")
+    def __post_init__(self) -> None:
+        self.dt = self.dialect.dt
+
+    def read(self, graph: nir.NIRGraph) -> Model:
         layers: list[Model] = []
-        for name, node, incoming in stages(graph, self.dt):
+        row = stages(graph, self.dt)
+        self.width = int(np.prod(next(iter(graph.inputs.values())).output_type["output"]))
+        for name, node, incoming in row:
+            self.width = incoming.width or self.width
             try:
                 made = self._layers(name, node, incoming)
-            except _Unrunnable as why:
+            except (_Unrunnable, ValueError) as why:
                 raise refusal(name, node, str(why)) from None
             if made:
                 made[-1].name = name
@@ -55,8 +60,7 @@ class Reader:
             return own
         if name in incoming.sources or own:
             raise _Unrunnable("a linear node or a cycle leads into it")
-        width = int(np.prod(node.input_type["input"]))
-        weight, steps = _merge(incoming, incoming.sources.pop(), width)
+        weight, steps = _merge(incoming, incoming.sources.pop(), self.width)
         layer = DelayedSynapse(
             *weight.shape, max_delay=steps.max() * self.dt, per=_per(steps), dt=self.dt
         )
@@ -64,16 +68,25 @@ class Reader:
 
     def _population(self, name: str, node: Any, incoming: LinearMap) -> Model:
         factory, settings, gain, bias = self._neuron(node)
+        if settings.get("reset") == "zero_delayed":
+            settings["reset"] = "zero"
+            # All of snnTorch's neurons but its plainest then lose that next step's input.
+            if "tau_syn" in settings or name in incoming.sources:
+                settings["refractory"] = self.dt
         is_readout = "reduce" in node.metadata and isinstance(node, nir.LI)
-        if incoming.is_identity() and not bias.any() and not is_readout:
-            # With no weights to fold the gain into, the threshold takes it.
-            if "threshold" in settings and (gain > 0).all():
-                return factory(**settings | {"threshold": settings["threshold"] / gain}, dt=self.dt)
-            if np.allclose(gain, 1, rtol=1e-7):
-                return factory(**settings, dt=self.dt)
-        if np.ndim(node.r) > 1:
+        stands_alone = incoming.is_identity() and not bias.any() and not is_readout
+        # With no weights to fold the gain into, the threshold takes it.
+        if "threshold" in settings and (gain > 0).all() and (stands_alone or self.dialect.is_ours):
+            settings["threshold"] = settings["threshold"] / gain
+            gain, bias = np.ones_like(gain), bias / gain
+        if stands_alone and np.allclose(gain, 1, rtol=1e-7):
+            return factory(**settings, dt=self.dt)
+        if np.ndim(node.r) > 1 and gain.ndim:
             raise _Unrunnable("on images, neurons take no leak voltage, gain, linear node or cycle")
 
+        if gain.ndim and incoming.width not in (None, len(gain)):
+            raise _Unrunnable(f"it has {len(gain)} neurons, and gets {incoming.width} inputs")
+        gain, bias = (np.broadcast_to(value, gain.shape or self.width) for value in (gain, bias))
         weight, steps = _merge(incoming, (incoming.sources - {name}).pop(), len(gain))
         options = {"max_delay": steps.max() * self.dt, "dt": self.dt}
         if is_readout:
@@ -104,17 +117,16 @@ class Reader:
 
         def field(name: str) -> Host:
             value = getattr(node, name, None)
-            return (
-                np.broadcast_to(0 if value is None else value, np.shape(node.r))
-                .ravel()
-                .astype(float)
-            )
+            values = np.broadcast_to(0 if value is None else value, np.shape(node.r)).astype(float)
+            return values.reshape(()) if values.size == 1 else values.ravel()
 
         # Voltages are counted from `v_reset`, where a neuron therefore starts.
         gain, rest, settings = field("r"), field("v_leak") - field("v_reset"), dict[str, Any]()
         if hasattr(node, "v_threshold"):
-            settings["threshold"] = field("v_threshold") - field("v_reset")
-            settings["reset"] = self.reset or node.metadata.get("reset", "zero")
+            above = 1 + self.dialect.margin
+            settings["threshold"] = (field("v_threshold") - field("v_reset")) * above
+            written = node.metadata.get("reset", self.dialect.usual_reset)
+            settings["reset"] = self.dialect.reset or written
             if not (settings["threshold"] > 0).all():
                 raise _Unrunnable("v_threshold must lie above v_reset")
         if isinstance(node, nir.IF):
@@ -126,20 +138,21 @@ class Reader:
         if rest.any():
             raise _Unrunnable("v_leak must equal v_reset where there is a synaptic current")
         settings["tau_syn"], let_in = self._decay(field("tau_syn"))
-        return factory, settings, gain * share * field("w_in") * let_in / self.dt, rest
+        let_in = np.ones_like(let_in) if self.dialect.has_current_jumps else field("w_in") * let_in
+        return factory, settings, gain * share * let_in / self.dt, rest
 
-    def _decay(self, seconds: Host) -> tuple[Host, Host]:
+    def _decay(self, tau: Host) -> tuple[Host, Host]:
         """The time constant in ms that decays as `method` does, and the share lost in a step."""
-        if not (seconds > 0).all():
+        if not (tau > 0).all():
             raise _Unrunnable("its time constants must be above 0")
-        steps = 1000 * seconds / self.dt
-        if self.method == "exact":
-            return 1000 * seconds, -np.expm1(-1 / steps)
+        steps = tau / self.dialect.step
+        if self.dialect.method == "exact":
+            return steps * self.dt, -np.expm1(-1 / steps)
         if (steps < 1 - 1e-6).any():
             raise _Unrunnable(
                 f'method="euler" overshoots for a time constant below dt={self.dt:g} ms'
             )
-        return -self.dt / np.log(np.maximum(1 - 1 / steps, 1e-300)), 1 / steps
+        return -self.dt / np.log1p(-np.minimum(1 / steps, 1 - 1e-15)), 1 / steps
 
 
 def _merge(incoming: LinearMap, source: str, width: int) -> tuple[Host, Host]:

@@ -38,6 +38,8 @@ def LIF(
         tau_mem, tau_syn, threshold, refractory: Each a scalar or one per neuron; times in ms. For
             `refractory` ms after a spike, the neuron is silent and its voltage stands still.
         tau_rise: With `tau_syn`, makes the synapse a double exponential that rises in this time.
+        reset: Also "delayed", which subtracts one step later as snnTorch does by default, or
+            "multiple", which fires as often as the threshold fits into `v`, as Sinabs does.
         surrogate: The derivative given to the spike: "superspike", "arctan", "sigmoid",
             "triangle", one of these with its own slope such as `SuperSpike(25)`, or a JAX function
             of `v - threshold`.

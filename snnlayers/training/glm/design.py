@@ -136,11 +136,11 @@ class Design:
             total += self.gram(rows, variance * np.concatenate(repeats))
         return total
 
-    def log_likelihood(self, weights: Host) -> float:
-        """Per cell and step, in nats."""
-        total = -self.expected(weights)[0]
-        for cell in range(self.n_cells):
-            total += weights[:, cell] @ self.summed(*self.at_spikes(cell))
+    def log_likelihood(self, weights: Host, observed: Host | None = None) -> float:
+        """Per cell and step, in nats. `observed` is each cell's `summed` rows, if known."""
+        if observed is None:
+            observed = np.transpose([self.summed(*self.at_spikes(j)) for j in range(self.n_cells)])
+        total = (weights * observed).sum() - self.expected(weights)[0]
         if self.is_poisson:
             total -= scipy.special.gammaln(self.spikes.values + 1.0).sum(dtype=float)
         return float(total / (self.n_steps * self.n_cells))
@@ -172,16 +172,15 @@ class Design:
 
     def _distinct(self, places: Host) -> tuple[Host, Host]:
         """One place for each kind of row, and how many steps have it, by a 64-bit hash of rows."""
-        random = np.random.default_rng(0)
         hashes = np.zeros(len(self.covariates) + self.n_lags, np.uint64)
-        kinds = self.sources.columns.astype(np.uint64) << np.uint64(32)
-        kinds |= self.sources.values.view(np.uint32)
+        by_lag = _hashed(-1, np.arange(1 + max(self.n_lags, self.bases.shape[1]))) | np.uint64(1)
+        events = _hashed(self.sources.columns, self.sources.values)
         for lag in range(1, self.n_lags + 1):
-            np.add.at(hashes, self.sources.places + lag, _mixed(kinds, random))
-        for column, basis in zip(self.covariates.T, self.bases, strict=True):
-            bits = np.ascontiguousarray(column).view(np.uint32).astype(np.uint64)
+            np.add.at(hashes, self.sources.places + lag, events * by_lag[lag])
+        for column, basis in enumerate(self.bases):
+            values = _hashed(self.n_cells + column, self.covariates[:, column])
             for lag in np.flatnonzero(basis.any(axis=1)).tolist():
-                hashes[lag : len(bits)] += _mixed(bits[: len(bits) - lag], random)
+                hashes[lag : len(values)] += values[: len(values) - lag] * by_lag[lag]
         hashes = hashes[places]
         is_blank = hashes == 0  # often most of them, which need no sorting
         _, first, repeats = np.unique(hashes[~is_blank], return_index=True, return_counts=True)
@@ -204,14 +203,12 @@ class Design:
             )
 
 
-def _mixed(values: Host, random: np.random.Generator) -> Host:
-    """Numbers that look unrelated for different values, and for different calls."""
-    offset, *factors = random.integers(2**64, size=3, dtype=np.uint64) | np.uint64(1)
-    mixed = values + offset
-    for factor in factors:
-        mixed *= factor
-        mixed ^= mixed >> np.uint64(32)
-    return mixed
+def _hashed(columns: Any, values: Host) -> Host:
+    """Numbers that look unrelated for different columns and values, by SplitMix64's mixing."""
+    bits = np.asarray(columns + 2, np.uint64) << np.uint64(32) | values.astype("f4").view("u4")
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+        bits = (bits ^ bits >> np.uint64(shift)) * np.uint64(factor)
+    return bits
 
 
 def _events(trials: list[Host], starts: Host) -> _Events:

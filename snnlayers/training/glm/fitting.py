@@ -54,7 +54,7 @@ def maximize_likelihood(glm: Model, design: Design, tick: Callable[[int], Any]) 
         values["W"] = values["W"].reshape(design.n_cells, design.n_lags, -1).sum(axis=1)
     for name in (values.keys() & program.quantities.keys()) - set(frozen):
         write_value(glm, name, values[name].T.reshape(glm.get_param(name).shape))
-    return design.log_likelihood(weights)
+    return design.log_likelihood(weights, problem.observed)
 
 
 def log_likelihood(glm: Model, design: Design) -> float:

@@ -21,7 +21,7 @@ from .design import Design
 
 TOLERANCE = 1e-3  # standard errors
 _STALLED = 30 * TOLERANCE  # where rounding in the sum may end a search first
-_ROUND, _LASSO_ROUND, _MOST_ROUNDS = 25, 300, 40
+_ROUND, _LASSO_ROUND, _MOST_ROUNDS = 35, 300, 40
 _PSEUDO_SPIKES = 0.01  # curvature for a direction in which a cell never fires
 _MOST_CELLS, _MOST_BYTES = 32, 3e8  # of a group that is solved together
 _WORTH_THREADS = 200_000  # logits
@@ -39,6 +39,7 @@ class Problem:
             f"a fit of {n_weights:,} weights for each cell", 80 * n_weights**2, "use a basis"
         )
         self.is_penalized = np.arange(n_weights) > 0
+        self.observed = np.empty((n_weights, design.n_cells))
         moments = sum(rows.dense.T @ (rows.dense * n[:, None]) for rows, n in design.blocks)
         powers = np.bincount(design.sources.columns, design.sources.values**2, design.n_cells)
         sources = np.kron(np.diag(powers), design.basis.T @ design.basis)
@@ -68,19 +69,17 @@ class Problem:
             pool.shutdown(cancel_futures=True)
 
     def _solve(self, cells: Host, start: Host, is_free: Host) -> Host:
-        observed, scales = np.empty_like(start), []
+        scales = []
         for place, cell in enumerate(cells.tolist()):
             rows, counts = self.design.at_spikes(cell)
-            observed[:, place] = self.design.summed(rows, counts)
-            doubt = len(start) / (len(start) + counts.sum())  # few spikes say little
-            hessian = (1 - doubt) * self.design.gram(rows, counts)
-            hessian += doubt * counts.sum() * self.at_random
+            self.observed[:, cell] = self.design.summed(rows, counts)
+            hessian = self._guess_hessian(self.design.gram(rows, counts), counts.sum())
             scales.append(self._scales(hessian, is_free[:, place]))
 
         weights, left = start.copy(), np.arange(len(cells))
         for _ in range(_MOST_ROUNDS):
             search = self._search_with_lasso if self.lasso else self._search
-            loss, stacked = partial(self._loss, observed[:, left]), np.array(scales)
+            loss, stacked = partial(self._loss, self.observed[:, cells[left]]), np.array(scales)
             scales.clear()
             weights[:, left], slopes, has_stalled = search(loss, weights[:, left], stacked)
             left = left[~(slopes <= (_STALLED if has_stalled else TOLERANCE))]
@@ -92,6 +91,16 @@ class Problem:
         raise FloatingPointError(
             f"the GLM of cell {cells[left[0]]} did not converge; give it a ridge or a basis"
         )
+
+    def _guess_hessian(self, at_spikes: Host, n_spikes: float) -> Host:
+        """Few spikes tell each source's own curvature, but not how the sources go together.
+
+        A penalty keeps the curvature nearer to that of random spikes.
+        """
+        plain, doubt = n_spikes * self.at_random, len(at_spikes) / (len(at_spikes) + n_spikes)
+        ratios = np.sqrt((at_spikes.diagonal() + 0.1) / (plain.diagonal() + 0.1))
+        ratios[: None if self.ridge or self.lasso else self.design.n_dense] = 1
+        return (1 - doubt) * at_spikes + doubt * ratios * plain * ratios[:, None]
 
     def _scales(self, hessian: Host, is_free: Host) -> Host:
         hessian += _PSEUDO_SPIKES * self.at_random
