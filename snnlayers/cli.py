@@ -108,7 +108,7 @@ def _in_options(message: str) -> str:
 
 def _train(args: argparse.Namespace) -> None:
     # Whatever can be refused is refused before the training time is spent.
-    out = args.out or Path(f"{args.file.stem}.model")
+    out = args.out or Path(Path(args.file.name.removesuffix(".gz")).stem + ".model")
     with reserved(out, overwrite=args.overwrite):
         _train_into(out, args)
 
@@ -120,8 +120,8 @@ def _train_into(out: Path, args: argparse.Namespace) -> None:
     )
     test = None
     if args.test is not None:
-        inputs = classifier.describe(data) | {"n_channels": args.channels} | times
-        test = classifier.read_like(inputs, args.test)
+        inputs = classifier.describe(data) | {"n_channels": args.channels}
+        test = classifier.read_like(inputs, args.test, **times)
         if test.labels is None or not len(test.labels):
             raise ValueError(f"{args.test} has no labels to score the model by")
         n_channels = max(data.spikes.shape[2], test.spikes.shape[2])

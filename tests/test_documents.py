@@ -55,7 +55,8 @@ def test_the_timing_notebook_runs_without_mnist(run_notebook, tmp_path):
 @pytest.mark.parametrize("page", [page for page in PAGES if code_of(page)], ids=lambda p: p.name)
 def test_a_pages_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert "Warning" not in plain.run_python(code_of(page)).stderr
+    seeding = "import thinc.api; thinc.api.fix_random_seed(0)\n"
+    assert "Warning" not in plain.run_python(seeding + code_of(page)).stderr
 
 
 def test_the_delays_notebook_recovers_the_delays(run_notebook):

@@ -155,3 +155,12 @@ def test_a_bad_npz_gets_one_line(capsys, arrays, message):
     np.savez("a.npz", **arrays)
     assert train("a.npz") == 1
     assert re.fullmatch(f"snnlayers: error: .*{message}.*\n", capsys.readouterr().err)
+
+
+def test_a_packed_file_names_its_model_and_a_silent_file_is_classified(tmp_path, capsys):
+    assert (
+        main(["train", str(packed(digits(tmp_path / "a.h5"))), "--epochs=1", "--bin-width=2"]) == 0
+    )
+    capsys.readouterr()
+    assert main(["predict", "a.model", write("silent.h5", [[]], [[]])]) == 0
+    assert capsys.readouterr().out.count("\n") == 2

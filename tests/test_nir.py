@@ -233,13 +233,18 @@ def test_a_graph_that_would_be_misread_is_refused(peers, name, options, message,
         ("norse", {"neuron": LI()}, "no leaky integrator"),
         ("norse", {"neuron": LIF()}, 'Train with reset="zero"$'),
         ("sinabs", {}, 'Train with reset="multiple"'),
-        ("sinabs", {"neuron": LIF(reset="multiple", tau_syn=2)}, "no synaptic current"),
     ],
 )
 def test_what_a_target_cannot_run_is_refused(target, options, message):
     layer = SpikingLayer(4, 4, **{"neuron": zero()} | options).initialize()
     with pytest.raises(ValueError, match=message):
         to_nir(layer, target=target)
+
+
+def test_sinabs_has_no_synaptic_current():
+    layer = SpikingLayer(4, 4, neuron=LIF(reset="multiple", tau_syn=2)).initialize()
+    with pytest.raises(ValueError, match="no synaptic current"):
+        to_nir(layer, target="sinabs")
 
 
 def test_the_default_export_fires_by_nirs_own_equations_at_a_tie_too():

@@ -37,6 +37,7 @@ LAYOUTS = {
     "records": lambda t, x: (structured(x=x.astype("u2"), t=t), {}),
     "tonic's item": lambda t, x: ((structured(t=t, x=x, p=0 * x + 1), 7), {}),
     "table": lambda t, x: (np.stack([x.astype(t.dtype), t, t], 1), {"columns": "xt_"}),
+    "rows": lambda t, x: (np.stack([t, x], 1).tolist(), {"columns": "tx"}),
     "frame": lambda t, x: (pd.DataFrame({"Unit": x, "TIME": t}), {}),
     "frame of names": lambda t, x: (pd.DataFrame({"Neuron": np.array([*"abcde"])[x], "t": t}), {}),
     "own names": lambda t, x: ({"a": t, "b": x, "c": x}, {"columns": {"t": "a", "x": "b"}}),
@@ -61,7 +62,8 @@ def test_any_form_gives_the_same_counts_or_names_the_cause(
 ):
     if kind[0] in "iu" and (unit in ("s", "ms") or (kind == "u8" and origin < 0)):
         kind = "f8"
-    if kind == "f4" and origin > 40_000:  # there it cannot tell the quarters apart
+    # Late float32 times cannot tell the quarters apart, and a list forgets its numbers' type.
+    if kind == "f4" and (origin > 40_000 or layout == "rows"):
         kind = "f8"
     times = ((QUARTERS / 4 + origin) * PER_MS[unit]).astype(kind)
     usual = {"pair": "ms", "unso": "ms", "file": "s"}.get(layout[:4], "us")
@@ -86,12 +88,12 @@ def test_any_form_gives_the_same_counts_or_names_the_cause(
         np.testing.assert_array_equal(counts, COUNTS)
 
 
-@pytest.mark.parametrize(("kind", "origin"), [("f4", 0), ("f8", 2_400_000)])
-def test_a_time_within_rounding_of_an_edge_is_on_it(kind, origin):
+@pytest.mark.parametrize(("kind", "origin", "per_ms"), [("f4", 0, 1), ("f8", 2_400_000, 10)])
+def test_a_time_within_rounding_of_an_edge_is_on_it(kind, origin, per_ms):
     ms = origin + np.arange(0, 3000, 3)
     events = (ms / 1000).astype(kind), np.zeros(1000, int)
-    counts = bin_events(events, 1, time_unit="s", duration=origin + 3000)
-    np.testing.assert_array_equal(np.flatnonzero(counts), ms)
+    counts = bin_events(events, 1, time_unit="s", duration=origin + 3000, bin_width=1 / per_ms)
+    np.testing.assert_array_equal(np.flatnonzero(counts), per_ms * ms)
 
 
 def test_a_clip_is_cut_from_its_start():
@@ -189,6 +191,7 @@ def test_the_units_of_an_nwb_file(material):
         ({"t": [1], "time": [1], "x": [0]}, "both 't' and 'time'"),
         ({"t": [1, 2], "x": [0, 0], "p": [0, 1]}, "p up to 1"),
         (np.ones((9, 4)), "needs the order of its columns"),
+        ([[0.5, 0], [1.5, 1], [2.5, 0]], "may be a table of events, or units' times"),
         ([[0.5, 1.5], [0, 1]], "times and channels, or two units' times"),
         (pd.DataFrame({"time_s": [1, 2], "unit": ["a", None]}), "no unit"),
         ((np.float32([2e7, 2e7 + 2]), [0, 0]), "float32 times .* too coarse"),

@@ -63,12 +63,12 @@ def read_events(events: Any, columns: Any) -> Events:
             return _from_trains([events[name] for name in names], names)
     if names:
         return _from_named(events, names, columns)
-    if getattr(events, "ndim", 0) == 2:
+    if getattr(events, "ndim", 0) == 2 or (columns is not None and isinstance(events, list)):
         table = np.asarray(events)
         return _from_named(table.T, list(range(table.shape[1])), _check_order(table, columns))
     if _holds_trains(events):
         trains = list(events[:])
-        _check_is_no_pair(trains)
+        _check_are_units(trains)
         return _from_trains(trains, list(range(len(trains))))
     raise ValueError(
         "events must be a tuple (times, channels), have the fields t and x, or hold an array of "
@@ -211,7 +211,12 @@ def _holds_trains(events: Any) -> bool:
     return can_be_listed and not isinstance(events, str) and all(map(_is_train, events[:]))
 
 
-def _check_is_no_pair(trains: list[Any]) -> None:
+def _check_are_units(trains: list[Any]) -> None:
+    if len(trains) > 2 and {len(train) for train in trains} in ({2}, {3}, {4}):
+        raise ValueError(
+            f"{len(trains)} rows of {len(trains[0])} numbers may be a table of events, or units' "
+            'times. Give the order of the table, as in columns="tx", or a dict of the units'
+        )
     if len(trains) == 2 and len(trains[0]) == len(trains[1]) > 0:
         times, unit = _times_of(trains[1])
         if unit is None and not (times % 1).any():

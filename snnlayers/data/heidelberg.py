@@ -66,6 +66,7 @@ class HeidelbergFile:
             check_assumed_unit(self._extents, "s", self.bin_width, str(path))
         scales = [self.ms_per_unit] * len(self._extents)
         n_bins = self.clock.count_bins(self._extents, scales, str(path))
+        self.n_events = sum(extent.n_events for extent in self._extents)
         self.duration = duration or n_bins * self.bin_width
         self.shape = len(self._extents), n_bins, -(-n_channels // self.pool)
 

@@ -71,7 +71,7 @@ def read_like(inputs: dict[str, Any], path: str | PathLike[str], **times: Any) -
         data = read_file(path, **options)
     else:
         file = HeidelbergFile(path, **options)
-        stretch = file.shape[1] / inputs["n_steps"]
+        stretch = file.shape[1] / inputs["n_steps"] if file.n_events > 1 else 1
         if times.get("time_unit") is None and not 1 / _MOST_STRETCH <= stretch <= _MOST_STRETCH:
             raise ValueError(
                 f"{path} lasts {file.shape[1]:,} bins, and the model's data lasted "

@@ -16,16 +16,15 @@ from ..bridge.spike_timing import check_gradient_kinds
 from ..bridge.structure import check_layer
 from ..bridge.values import get_dt
 from .batches import Examples
-from .evaluate import evaluate, predict_all, score
+from .evaluate import predict_all, score
 from .freezing import apply_freezing
-from .glm.design import Design
-from .glm.fitting import log_likelihood, maximize_likelihood, prepare_glm
+from .glm.fitting import prepare_glm
+from .glm.run import fit_glm
 from .glm.trials import is_glm, read_trials
 from .goal import Goal, prepare
 from .history import History
 from .identity import Identity
 from .losses import Loss, Metric
-from .objectives import known_metric, name_of
 from .progress import progress_bar
 from .rates import LearnRates
 from .resuming import Checkpoint
@@ -92,7 +91,7 @@ def fit(
         asks_for_steps |= loss not in (None, model.attrs["program"].family)
         asks_for_steps |= checkpoint is not None and Path(checkpoint).exists()
         if not asks_for_steps and not spans_processes(model):
-            return _fit_glm(model, sets, metric, callbacks, progress)
+            return fit_glm(model, sets, metric, callbacks, progress)
     optimizer, factors = _optimizer_for(model, optimizer, learn_rates), as_schedule(schedule)
     get_dt(model)
     check_gradient_kinds(model)
@@ -133,26 +132,6 @@ def fit(
     return history
 
 
-def _fit_glm(
-    glm: Model, sets: list[Examples], metric: Any, callbacks: Sequence[Callable], progress: bool
-) -> History:
-    """One epoch, which ends at the maximum."""
-    metric_name = known_metric(metric) or ("log_likelihood" if metric is None else name_of(metric))
-    history = History(loss_name=glm.attrs["program"].family, metric_name=metric_name)
-    designs = [Design(glm, trials) for trials in sets]
-    with progress_bar(glm.get_dim("nO"), 0, progress) as bar:
-        bar.set_description("cells", refresh=False)
-        figures = {"loss": -maximize_likelihood(glm, designs[0], bar.update)}
-        if len(sets) > 1:
-            figures["valid_loss"], history.best_epoch = -log_likelihood(glm, designs[1]), 0
-        for name, trials in zip(("metric", "valid_metric"), sets if metric else (), strict=False):
-            figures[name] = evaluate(glm, (trials.inputs, trials.targets), metric=metric)
-        bar.set_postfix(history.append(figures, {}), refresh=False)
-    for callback in callbacks:
-        callback(glm, history)
-    return history
-
-
 def _optimizer_for(model: Model, optimizer: Any, learn_rates: Mapping[str, float] | None) -> Any:
     if optimizer is None:
         optimizer = Adam(5e-3, use_averages=False)  # nobody could ask for them
@@ -171,4 +150,5 @@ def _validate(model: Model, examples: Examples, goal: Goal, batch_size: int) -> 
 
 def _is_true(answer: Any) -> bool:
     """A comparison gives NumPy's or JAX's own True. Other results are no answer."""
-    return answer is True or (getattr(answer, "dtype", None) == "bool" and bool(answer))
+    is_bool = getattr(answer, "dtype", None) == "bool" and answer.ndim == 0
+    return answer is True or (is_bool and bool(answer))

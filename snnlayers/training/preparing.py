@@ -36,6 +36,7 @@ def adapt(model: Model, sets: Sequence[Examples], names: list[str] | None) -> No
     """Give the examples the model's class numbers and the type of input that it takes."""
     width = bin_width_of(model) or sets[0].bin_width
     first = next((node for node in model.walk(order="dfs_pre") if node.param_names), model)
+    needs_floats = stock_kind(first) in (*DENSE, "layernorm")
     for examples in sets:
         if examples.bin_width and width and not np.isclose(examples.bin_width, width):
             raise ValueError(
@@ -51,10 +52,7 @@ def adapt(model: Model, sets: Sequence[Examples], names: list[str] | None) -> No
                     'only by number. Give numbers, or set model.attrs["class_names"]'
                 )
             examples.renumber(names)
-        examples.wants_floats = examples.lengths is None and stock_kind(first) in (
-            *DENSE,
-            "layernorm",
-        )
+        examples.wants_floats = needs_floats and examples.lengths is None
 
 
 def ending_for(model: Model, examples: Examples) -> Ending:

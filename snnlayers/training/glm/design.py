@@ -12,6 +12,7 @@ from ...bridge.values import get_value
 from ..batches import Examples
 
 _BLOCK = 4096  # rows, whose logits for a group of cells stay in cache
+_SMALL = 20_000  # entries, below which a sparse matrix costs more to call than it saves
 _HIGHEST_Z = 40.0  # beyond it the loss goes on as a line, so that no trial step overflows
 
 
@@ -19,7 +20,7 @@ class Rows(NamedTuple):
     """Some rows of the design."""
 
     lagged: Any
-    """Sparse, with a column for each source and lag."""
+    """A column for each source and lag. It is sparse, unless it is small."""
     dense: Host
     """A 1 for the baseline, then the covariates' features."""
 
@@ -77,10 +78,12 @@ class Design:
         which = np.arange(ends[-1]) + np.repeat(first - ends[:-1], last - first)
         lags = np.repeat(places - 1, last - first) - self.sources.places[which]
         columns = (self.sources.columns[which] * self.n_lags + lags).astype(np.int32)
-        lagged = scipy.sparse.csr_array(
-            (self.sources.values[which], columns, ends.astype(np.int32)),
-            (len(places), self.n_cells * self.n_lags),
-        )
+        values, shape = self.sources.values[which], (len(places), self.n_cells * self.n_lags)
+        if shape[0] * shape[1] > _SMALL:
+            lagged = scipy.sparse.csr_array((values, columns, ends.astype(np.int32)), shape)
+        else:
+            lagged = np.zeros(shape)
+            lagged[np.repeat(np.arange(shape[0]), last - first), columns] = values
         windows = self.covariates[places[:, None] - np.arange(self.bases.shape[1])]
         features = windows.transpose(2, 0, 1).astype(float) @ self.bases
         return Rows(lagged, np.hstack([np.ones((len(places), 1)), *features]))
@@ -98,11 +101,13 @@ class Design:
         """The sum of each row's outer product with itself, times `by`."""
         weighted, lagged = rows.dense * by[:, None], rows.lagged
         top = self._joined(rows.dense.T @ weighted, lagged.T @ weighted)
-        scaled = lagged.data * np.repeat(by, np.diff(lagged.indptr))
-        pairs = lagged.T @ scipy.sparse.csr_array(
-            (scaled, lagged.indices, lagged.indptr), lagged.shape
-        )
-        corner = self._in_basis(self._in_basis(pairs.toarray()).T)
+        if isinstance(lagged, np.ndarray):
+            pairs = lagged.T @ (lagged * by[:, None])
+        else:
+            scaled = lagged.copy()
+            scaled.data = lagged.data * np.repeat(by, np.diff(lagged.indptr))
+            pairs = (lagged.T @ scaled).toarray()
+        corner = self._in_basis(self._in_basis(pairs).T)
         return np.hstack([top, np.vstack([top[self.n_dense :].T, corner])])
 
     def expected(self, weights: Host) -> tuple[float, Host]:
@@ -128,7 +133,10 @@ class Design:
         for first in range(0, len(self.blocks), 64):  # a sum has to be laid out for each part
             parts, repeats = zip(*self.blocks[first : first + 64], strict=True)
             lagged, dense = zip(*parts, strict=True)
-            rows = Rows(scipy.sparse.vstack(lagged, "csr"), np.vstack(dense))
+            rows = Rows(
+                scipy.sparse.vstack(list(map(scipy.sparse.csr_array, lagged)), "csr"),
+                np.vstack(dense),
+            )
             z = (rows.lagged @ by_lag)[:, 0] + rows.dense @ weights[: self.n_dense]
             variance = (
                 np.exp(z) if self.is_poisson else scipy.special.expit(z) * scipy.special.expit(-z)

@@ -1,0 +1,34 @@
+"""What `fit` does with a `SpikeGLM` that is given no optimizer."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from thinc.api import Model
+
+from ..batches import Examples
+from ..evaluate import evaluate
+from ..history import History
+from ..objectives import known_metric, name_of
+from ..progress import progress_bar
+from .design import Design
+from .fitting import log_likelihood, maximize_likelihood
+
+
+def fit_glm(
+    glm: Model, sets: list[Examples], metric: Any, callbacks: Sequence[Callable], progress: bool
+) -> History:
+    """One epoch, which ends at the maximum."""
+    metric_name = known_metric(metric) or ("log_likelihood" if metric is None else name_of(metric))
+    history = History(loss_name=glm.attrs["program"].family, metric_name=metric_name)
+    designs = [Design(glm, trials) for trials in sets]
+    with progress_bar(glm.get_dim("nO"), 0, progress) as bar:
+        bar.set_description("cells", refresh=False)
+        figures = {"loss": -maximize_likelihood(glm, designs[0], bar.update)}
+        if len(sets) > 1:
+            figures["valid_loss"], history.best_epoch = -log_likelihood(glm, designs[1]), 0
+        for name, trials in zip(("metric", "valid_metric"), sets if metric else (), strict=False):
+            figures[name] = evaluate(glm, (trials.inputs, trials.targets), metric=metric)
+        bar.set_postfix(history.append(figures, {}), refresh=False)
+    for callback in callbacks:
+        callback(glm, history)
+    return history
