@@ -32,7 +32,7 @@ def ready():
         (lambda: LIF(dt=0), "dt must be a finite number above 0; got 0"),
         (
             lambda: LIF(reset="substract"),
-            "reset must be one of 'subtract', 'zero'; got 'substract'",
+            "reset must be one of 'subtract', 'zero', 'delayed', 'multiple'; got 'substract'",
         ),
         (lambda: LIF(surrogate="fast"), "surrogate must be one of 'superspike'.*got 'fast'"),
         (

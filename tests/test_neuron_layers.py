@@ -4,7 +4,7 @@ import plain
 import pytest
 from thinc.api import Adam
 
-from snnlayers import LI, LIF, SpikingLayer, get_value, set_dt, set_value
+from snnlayers import LI, LIF, SpikingLayer, get_value, set_dt, set_value, use_backend
 
 
 def test_the_reset_falls_in_the_same_step(backend):
@@ -105,3 +105,17 @@ def test_a_list_of_mixed_types_loses_no_fraction():
     ones, quarters = LI(tau_mem=1 / np.log(2)).predict(samples)
     np.testing.assert_allclose(ones[:, 0], [1, 1.5, 1.75], rtol=1e-6)
     np.testing.assert_allclose(quarters[:, 0], [0.25, 0.375], rtol=1e-6)
+
+
+@pytest.mark.parametrize("reset", ["delayed", "multiple"])
+def test_other_libraries_resets_train_alike_on_both_backends(reset):
+    x, results = plain.spikes(4, 30, 5), []
+    neuron = LIF(reset=reset, learn=["tau_mem", "threshold"])
+    layer = SpikingLayer(6, neuron=neuron, recurrent_delay=(1, 3)).initialize(X=x)
+    dy = plain.noise(4, 30, 6)
+    for backend in ("core", "kernels"):
+        with use_backend(backend):
+            y, backprop = layer.begin_update(6 * x)
+            results.append([y, backprop(dy), *plain.take_gradients(layer)])
+    assert (y.max() > 1) == (reset == "multiple")
+    plain.assert_all_close(*results)
