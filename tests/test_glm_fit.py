@@ -146,6 +146,7 @@ def test_frozen_values_stay():
     [
         (lambda u, s: solved((np.hstack([u, s]), s)), "is the spikes of cell 0"),
         (lambda u, s: solved((u[1:], s)), "trial 0 has 299 steps, and its targets have 300"),
+        (lambda u, s: solved([s[:150], s[150:]]), "may be two trials, or inputs and spikes"),
         (lambda u, s: solved((u * np.nan, s)), "NaN"),
         (lambda u, s: solved(np.hstack([s, u])), "whole counts.*the pair"),
         (lambda u, s: solved(s, family="bernoulli"), 'family="poisson"'),

@@ -22,6 +22,11 @@ def read_trials(data: Any, name: str) -> Examples:
     the spikes are put before them.
     """
     pair = data if isinstance(data, tuple | list) and len(data) == 2 else (data, data)
+    if isinstance(pair, list) and all(getattr(part, "ndim", 0) in (1, 2) for part in pair):
+        raise ValueError(
+            f"{name} may be two trials, or inputs and spikes. Give the tuple (inputs, spikes) or, "
+            "for trials, (trials, trials)"
+        )
     inputs = _as_trials(pair[0], name)
     examples = Examples((inputs, inputs if pair[1] is pair[0] else _as_trials(pair[1], name)), name)
     pairs = list(zip(examples.inputs, examples.targets, strict=True))
