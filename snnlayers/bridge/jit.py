@@ -11,11 +11,10 @@ import numpy as np
 from thinc.api import Model, registry
 from thinc.layers.chain import forward as chain_forward
 
+from .first_calls import for_first_call, kind_of_call
 from .keeping import KEEPER
 from .placement import Placement
-from .spike_timing import check_gradient_kinds
 from .structure import check_layer, has_temporal_layers
-from .time_axis import guarded
 from .whole import Untraceable, is_traceable, is_traceable_itself, run_whole
 from .wrapping import unwrapped
 
@@ -52,11 +51,9 @@ class CompiledForward:
     """The kinds of call that the model has passed its checks for."""
 
     def __call__(self, model: Model, X: Any, is_train: bool) -> tuple[Any, Callable]:
-        case, forward = (type(X), getattr(X, "ndim", None), is_train), self.forward
+        case, forward = kind_of_call(X, is_train), self.forward
         if not self.is_part and case not in self.checked and has_temporal_layers(model):
-            if is_train:
-                check_gradient_kinds(model)
-            model = guarded(_twin(model, forward))
+            model = for_first_call(_twin(model, forward), is_train)
             forward = model._func
         result = self._run(model, forward, X, is_train)
         self.checked.add(case)

@@ -2,12 +2,12 @@
 
 from thinc.api import Model
 
-from .structure import links, stock_kind
+from .structure import chains_in
 
 
 def check_gradient_kinds(model: Model) -> None:
     """A `DelayedSynapse` cannot see its neighbours, whose kind of gradient it must share."""
-    for row in (links(node) for node in model.walk() if stock_kind(node) == "chain"):
+    for row in chains_in(model):
         programs = [layer.attrs.get("program") for layer in row]
         for place, program in enumerate(programs):
             neighbours = programs[max(0, place - 1) : place + 2]

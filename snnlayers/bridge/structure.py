@@ -35,6 +35,11 @@ def is_with_time(layer: Model) -> bool:
     return _module(layer) == "snnlayers.layers.with_time"
 
 
+def is_side_by_side(layer: Model) -> bool:
+    """Whether it is our `add` or `concatenate`."""
+    return _module(layer) == "snnlayers.layers.combinators"
+
+
 def has_temporal_layers(model: Model) -> bool:
     return any("program" in node.attrs or is_with_time(node) for node in model.walk())
 
@@ -44,6 +49,11 @@ def links(model: Model) -> list[Model]:
     if stock_kind(model) == "chain" or is_with_time(model):
         return [link for layer in model.layers for link in links(layer)]
     return [] if stock_kind(model) in ("dropout", "noop") else [model]
+
+
+def chains_in(model: Model) -> list[list[Model]]:
+    """The `links` of every chain, at any depth."""
+    return [links(node) for node in model.walk() if stock_kind(node) == "chain"]
 
 
 def being_initialized() -> Model | None:

@@ -30,15 +30,16 @@ def set_value(layer: Model, name: str, value: Any) -> None:
     The layer need not be initialised yet. `initialize` starts from this value, and draws only those
     that were not given.
     """
-    kind = _quantity(layer, name)
-    array = kind.checked(name, value)
-    write_value(layer, name, array)
-    if not _is_setting(kind):
+    array = write_value(layer, name, value)
+    if not _is_setting(_quantity(layer, name)):
         layer.attrs.setdefault("given", {})[name] = array
 
 
-def write_value(layer: Model, name: str, value: Any) -> None:
-    """Store a value, as far as the layer's sizes are known, without counting it as given."""
+def write_value(layer: Model, name: str, value: Any) -> Host:
+    """Store a value, as far as the layer's sizes are known, without counting it as given.
+
+    Returns it as it was checked.
+    """
     kind = _quantity(layer, name)
     array = kind.checked(name, value)
     shape = tuple(layer.maybe_get_dim(dim) for dim in kind.dims)
@@ -47,6 +48,7 @@ def write_value(layer: Model, name: str, value: Any) -> None:
         layer.attrs["fixed"][name] = array  # also where a learned setting starts from
     if None not in shape and (kind.learned or not isinstance(kind, Scale | Offset | Duration)):
         kind.write(layer, name, aligned_copy(np.broadcast_to(array, shape)))  # type: ignore[arg-type]
+    return array
 
 
 def start_value(layer: Model, name: str, default: Any) -> None:

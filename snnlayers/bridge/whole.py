@@ -15,11 +15,10 @@ from .padding import Buckets, Fitted
 from .placement import Placement
 from .program import Program
 from .sequences import has_time, unpack
-from .structure import is_with_time, stock_kind
+from .structure import is_side_by_side, is_with_time, stock_kind
 from .temporal import add_gradients, draw_key, keep_statistics
 from .time_axis import guarded
 from .wrapper import WrappedFunction
-from .wrapping import unwrapped
 
 # Only code that is known to be pure is traced. A user's layer might draw random numbers or keep
 # counts, and a trace would freeze those without a word.
@@ -95,7 +94,7 @@ def _takes_lengths(model: Model) -> bool:
         elif "program" in layer.attrs:
             if not layer.attrs["program"].keeps_time:
                 return True
-        elif unwrapped(layer._func).__module__ == "snnlayers.layers.combinators":
+        elif is_side_by_side(layer):
             if not all(map(_takes_lengths, layer.layers)):
                 return False
         elif not is_with_time(layer):

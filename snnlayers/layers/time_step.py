@@ -10,7 +10,7 @@ from thinc.api import Model
 from .. import checks, core
 from ..bridge.host import Host
 from ..bridge.quantities import Scale
-from ..bridge.structure import check_layer, links, stock_kind
+from ..bridge.structure import chains_in, check_layer
 from ..bridge.values import bin_width_of, get_value, write_value
 from .glm_program import GLMProgram
 from .neuron_parts import NeuronProgram
@@ -96,8 +96,7 @@ def _feeds_weights(layer: Model, receivers: dict[Model, Model]) -> bool:
 
 def _receivers(model: Model) -> dict[Model, Model]:
     """For each layer in a chain, the one that follows it."""
-    rows = [links(node) for node in model.walk() if stock_kind(node) == "chain"]
-    return {layer: after for row in rows for layer, after in pairwise(row)}
+    return {layer: after for row in chains_in(model) for layer, after in pairwise(row)}
 
 
 def _factors(layer: Model, receiver: Model | None, before: float, dt: float) -> dict[str, Host]:

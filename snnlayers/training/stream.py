@@ -6,11 +6,11 @@ from typing import Any
 
 from thinc.api import Model
 
+from ..bridge.first_calls import for_first_call, kind_of_call
 from ..bridge.keeping import Keeper
 from ..bridge.sequences import Batch
-from ..bridge.spike_timing import check_gradient_kinds
 from ..bridge.structure import check_layer
-from ..bridge.time_axis import check_streamable, guarded
+from ..bridge.time_axis import check_streamable
 from ..bridge.values import get_dt
 from ..core.types import State
 
@@ -49,10 +49,8 @@ class Stream:
 
     def _advance(self, chunk: Any, is_train: bool) -> tuple[Any, Callable]:
         model, resumer = self.model, _Resumer(self._states)
-        if (case := (type(chunk), getattr(chunk, "ndim", None), is_train)) not in self._checked:
-            if is_train:
-                check_gradient_kinds(model)
-            model = guarded(model)
+        if (case := kind_of_call(chunk, is_train)) not in self._checked:
+            model = for_first_call(model, is_train)
         with resumer.in_force():
             result = model(chunk, is_train)
         self._checked.add(case)
