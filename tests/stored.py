@@ -34,6 +34,52 @@ def train(checkpoint, callbacks=(), max_delay=2):
     return model.predict(X), history.loss
 
 
+def leaky(p, state, x):
+    v = state[0] * jnp.exp(-p["dt"] / p["tau"]) + x + p["drift"]
+    s = snn.core.spike(v - p["threshold"], snn.SuperSpike())
+    return s, (v * (1 - s),)
+
+
+def with_learned_settings():
+    settings = {"tau": 4.0, "threshold": 0.9, "drift": 0.01}
+    own = snn.Neuron(leaky, settings, learn=["tau", "drift"], dt=0.25)
+    adapting = snn.AdLIF(learn=["tau_mem", "jump"], surrogate=snn.Arctan(4), dt=0.25)
+    return chain(
+        snn.SpikingLayer(5, neuron=adapting, max_delay=1, recurrent_delay=(0.25, 1), dt=0.25),
+        snn.DelayedSynapse(4, max_delay=1, learn_delays=False, dt=0.25),
+        own,
+        snn.SpikeGLM(max_delay=1, basis="delay", dt=0.25),
+    )
+
+
+def train_learned_settings(model, checkpoint, callbacks=()):
+    """The optimizer comes back too, for its averages."""
+    X, optimizer = np.random.default_rng(0).random((8, 12, 5)).round(), Adam(0.05, L2=0.01)
+    options = {"epochs": 4, "batch_size": 4, "loss": "bernoulli", "callbacks": callbacks}
+    snn.fit(model, (X, X[..., :4]), optimizer=optimizer, checkpoint=checkpoint, **options)
+    return model.predict(X), optimizer
+
+
+def values_of(model):
+    names = "b", "delay", "delay_rec", "tau_mem", "jump"
+    first, _, own, glm = model.layers
+    found = {name: snn.get_value(first, name) for name in names}
+    return found | {"tau": snn.get_value(own, "tau"), "glm": snn.get_value(glm, "delay")}
+
+
+def write_learned_settings():
+    fix_random_seed(0)
+    model, run = with_learned_settings(), FOLDER / "learned.ckpt"
+    model.to_disk(FOLDER / "uninitialized.bin")
+    kept = []
+    y, _ = train_learned_settings(
+        model, run, [lambda *_: kept.append(run.exists() and run.read_bytes())]
+    )
+    run.write_bytes(kept[2])
+    model.to_disk(FOLDER / "learned.bin")
+    np.savez_compressed(FOLDER / "learned.npz", y=y, **values_of(model))
+
+
 def predict(model, x):
     fix_random_seed(1)
     return model.predict(x)
@@ -61,3 +107,4 @@ def write():
 
 if __name__ == "__main__":
     write()
+    write_learned_settings()
