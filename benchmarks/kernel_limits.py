@@ -7,13 +7,16 @@ import os
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
+import jax
 import numpy as np
 from workloads import median_ms
 
 from snnlayers import core
-from snnlayers.kernels import echoes, loops, offsets, products
-from snnlayers.kernels.memory import padded_copy, padded_zeros
-from snnlayers.kernels.neurons import NeuronKernel
+from snnlayers.kernels.neurons import loops
+from snnlayers.kernels.neurons.population import NeuronKernel
+from snnlayers.kernels.support.memory import padded_copy, padded_zeros
+from snnlayers.kernels.synapses import offsets, products
+from snnlayers.kernels.synapses.feedback_loops import _gather
 
 N, ROWS = 256, 800  # a group of 8 samples and 100 steps
 
@@ -39,7 +42,9 @@ def main():
         padded_zeros(N, ROWS),
         np.zeros((2, N, N), "f"),
     )
-    lif = NeuronKernel(core.LeakyIntegrateAndFire(), ("beta", "threshold"), 1).step()
+    neuron = core.LeakyIntegrateAndFire()
+    coefficients = neuron.coefficients({"tau_mem": 10.0, "threshold": 1.0}, 1.0)
+    lif = NeuronKernel(neuron, jax.tree.structure(coefficients), 1).step()
     neurons = (
         padded_zeros(2, N),
         padded_zeros(8, 1, N),
@@ -61,7 +66,15 @@ def main():
             ROWS,
             sums,
         ),
-        "feedback delays, backward": (8 * N * N, echoes._gather, trains, weight, lags, 0, out[:N]),
+        "feedback delays, backward": (
+            8 * N * N,
+            _gather,
+            trains,
+            weight,
+            lags,
+            0,
+            out[:N],
+        ),
     }
     by_memory = {
         "finding events": (spikes.nbytes, products.find_events, spikes, *events),

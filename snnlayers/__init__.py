@@ -4,53 +4,54 @@ from importlib import import_module
 from typing import Any
 
 from . import core, data, encode
-from .bridge.functional import set_params, to_jax
-from .bridge.jit import jit
+from .analysis.glm import coupling_filters, covariate_filters, sample_spikes
+from .analysis.recording import Energy, count_dropped, record
+from .analysis.stream import Stream
 from .bridge.ops import JaxOps
-from .bridge.sharding import data_parallel, model_parallel
+from .bridge.routes.functional import set_params, to_jax
+from .bridge.routes.jit import jit
+from .bridge.routes.sharding import data_parallel, model_parallel
 from .bridge.values import get_value, set_value
-from .bridge.wrapper import JaxWrapper
-from .core.glm import bernoulli_log_likelihood
-from .core.regularizing import Quantize
-from .core.surrogates import Arctan, Sigmoid, SuperSpike, Triangle
-from .exchange import from_nir, to_nir
+from .core.neurons.surrogates import Arctan, Sigmoid, SuperSpike, Triangle
+from .core.signals.glm import bernoulli_log_likelihood
+from .core.signals.regularizing import Quantize
+from .io.nir import from_nir, to_nir
+from .io.saving import load, save
 from .kernels import use_backend
-from .layers.adaptive_neurons import ALIF, AdLIF, Izhikevich
-from .layers.combinators import add, concatenate
+from .layers.changing.freezing import freeze, unfreeze
+from .layers.changing.penalties import add_rate_penalty
+from .layers.changing.time_step import set_dt
+from .layers.changing.weights import transform_weights
 from .layers.conv2d import Conv2d
 from .layers.delayed_synapse import DelayedSynapse
 from .layers.encoders import DeltaEncoder, LatencyEncoder, PopulationEncoder, RateEncoder
 from .layers.first_spike_readout import FirstSpikeReadout
-from .layers.integrate_and_fire import IF
-from .layers.li import LI
-from .layers.lif import LIF
-from .layers.neuron import Neuron
-from .layers.pooling import AvgPool2d, Flatten, MaxPool2d, SumPool2d
+from .layers.jax_wrapper import JaxWrapper
+from .layers.neurons.adaptive import ALIF, AdLIF, Izhikevich
+from .layers.neurons.integrate_and_fire import IF
+from .layers.neurons.li import LI
+from .layers.neurons.lif import LIF
+from .layers.neurons.own import Neuron
 from .layers.readout import Readout
-from .layers.reduce_time import reduce_time
-from .layers.repeat import Repeat
+from .layers.shaping.combinators import add, concatenate
+from .layers.shaping.pooling import AvgPool2d, Flatten, MaxPool2d, SumPool2d
+from .layers.shaping.reduce_time import reduce_time
+from .layers.shaping.repeat import Repeat
+from .layers.shaping.with_time import with_time
 from .layers.spike_glm import SpikeGLM
 from .layers.spiking_layer import SpikingLayer
-from .layers.time_step import set_dt
-from .layers.weighted import transform_weights
-from .layers.with_time import with_time
 from .timing.benchmark import benchmark
 from .timing.log import log_timings
+from .timing.names import find_layer
 from .timing.operators import operators
 from .timing.profile import profile
 from .training.evaluate import evaluate
 from .training.fit import fit
-from .training.freezing import freeze, unfreeze
 from .training.glm.fitting import standard_errors
-from .training.glm.reading import coupling_filters, covariate_filters, sample_spikes
 from .training.health import TrainingWarning
 from .training.history import History
 from .training.rates import LearnRates
-from .training.recording import Energy, count_dropped, record
-from .training.saving import load, save
-from .training.spike_losses import count_loss, first_spike_loss, peak_loss, rate_loss
-from .training.stream import Stream
-from .training.tuning import add_rate_penalty, find_layer
+from .training.tasks.spike_losses import count_loss, first_spike_loss, peak_loss, rate_loss
 
 __all__ = [
     "ALIF",

@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 from thinc.api import fix_random_seed
 
-from .bridge.host import Host
+from .arrays import Host
 from .data.clock import MS_PER_UNIT
+from .io.saving import load, reserved, save
 from .recipes import classifier, delay_bench
 from .recipes.demo import run_demo
 from .timing.display import escape
 from .timing.log import log_timings
-from .training.saving import load, reserved, save
 
 _FILES = "events laid out like SHD (.h5, .h5.gz), or binned arrays (.npz)"
 _OPTIONS = {"time_unit": "--time-unit", "start=": "--start", "bin_width": "--bin-width"}

@@ -11,6 +11,7 @@ import pytest
 from hypothesis import settings
 from thinc.api import fix_random_seed
 
+from snnlayers.bridge.routes import running
 from snnlayers.kernels import use_backend
 
 # These programs are tiny, so compiling them well would take longer than running them badly.
@@ -34,6 +35,20 @@ def _seed():
 def backend(request):
     with use_backend(request.param):
         yield request.param
+
+
+@pytest.fixture
+def passes(monkeypatch):
+    """The arguments of each compiled pass that ran to its end."""
+    seen, run = [], running.run_passes
+
+    def spy(program, placement, options, given, *others):
+        result = run(program, placement, options, given, *others)
+        seen.append(given)
+        return result
+
+    monkeypatch.setattr(running, "run_passes", spy)
+    return seen
 
 
 @pytest.fixture(scope="session")

@@ -25,7 +25,7 @@ from snnlayers import (
     set_value,
     with_time,
 )
-from snnlayers.bridge import compiled
+from snnlayers.bridge.routes import passes
 from snnlayers.timing.compilations import COUNT
 
 LAYERS = {
@@ -288,7 +288,7 @@ def test_every_batch_size_needs_a_handful_of_compilations():
 
 
 def test_compiled_code_that_is_no_longer_used_is_freed(monkeypatch):
-    monkeypatch.setattr(compiled, "_passes", lru_cache(4)(compiled._Passes))
+    monkeypatch.setattr(passes, "_passes", lru_cache(4)(passes._Passes))
     layer, client = JaxWrapper(lambda p, x: x.sum(axis=0)), jax.devices()[0].client
     gc.collect()
     before = len(client.live_executables())

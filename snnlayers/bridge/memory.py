@@ -7,9 +7,11 @@ from weakref import WeakKeyDictionary
 from thinc.api import Model
 
 from .. import checks
-from .host import Host
-from .quantities import Delay
-from .structure import being_initialized
+from ..arrays import Host
+from ..core.quantities import Delay
+from .models.structure import program_of
+from .thinc_internals import being_initialized
+from .values import shape_of
 
 # Peaks measured over a training step, with Adam's moments and averages.
 _BYTES_PER_VALUE, _BYTES_PER_DELAY = 56, 120
@@ -51,12 +53,12 @@ def hold(backprop: Callable, layer: Model, n_bytes: int) -> None:
 
 def _measure(layer: Model) -> tuple[int, int]:
     """A layer's number of values, as far as its sizes are known, and the bytes to train them."""
-    if "program" not in layer.attrs:
+    if program_of(layer) is None:
         count = sum(layer.get_param(p).size for p in layer.param_names if layer.has_param(p))
         return count, count * _BYTES_PER_VALUE
     count = n_bytes = 0
-    for kind in layer.attrs["program"].quantities.values():
-        size = math.prod(layer.maybe_get_dim(dim) or 0 for dim in kind.dims)
+    for kind in program_of(layer).quantities.values():
+        size = math.prod(size or 0 for size in shape_of(layer, kind))
         count += size
         n_bytes += size * (_BYTES_PER_DELAY if isinstance(kind, Delay) else _BYTES_PER_VALUE)
     return count, n_bytes

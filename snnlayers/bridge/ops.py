@@ -12,8 +12,9 @@ import jax
 import numpy as np
 from thinc.api import NumpyOps, registry
 
-from .host import Host, to_host
-from .traced_ops import TracedOps
+from ..arrays import Host
+from .batches.host import to_host
+from .lowering.traced_ops import TracedOps
 
 LEAST_MULTIPLY_ADDS = 8_000_000
 LEAST_ELEMENTS = 20_000

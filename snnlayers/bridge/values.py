@@ -1,27 +1,36 @@
 """Reading and writing a layer's numbers in the user's units."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+import math
 from typing import Any
 
 import numpy as np
 from thinc.api import Model
 
 from .. import checks
-from .host import Host, aligned_copy
-from .quantities import Duration, Mask, Offset, Quantity, Scale
-from .structure import check_layer
+from ..arrays import Host
+from ..core.quantities import Duration, Offset, Quantity, Statistic
+from ..core.types import Values
+from ..programs.layer import LayerParams
+from .batches.host import aligned_copy
+from .models.freezing import frozen_names
+from .models.structure import check_layer, program_of, stock_kind
 
 
 def get_value(layer: Model, name: str) -> Host:
     """A copy of `W`, `b`, `delay`, `tau_mem` or the like, exactly as the forward pass uses it."""
-    kind = _quantity(layer, name)
-    if not _is_set(layer, name, kind):
-        if name not in layer.attrs["fixed"]:
-            raise _uninitialized(layer, name)
-        kind = replace(kind, learned=False)
-    values = layer.attrs["fixed"] | {name: kind.read(layer, name)}
-    return np.array(layer.attrs["program"].effective(values)[name], np.float32)
+    kind, fixed = _quantity(layer, name), layer.attrs["fixed"]
+    value = stored_value(layer, name) if _is_set(layer, name, kind) else fixed.get(name)
+    if value is None:
+        raise _uninitialized(layer, name)
+    return np.array(program_of(layer).used(name, fixed | {name: value}), np.float32)
+
+
+def stored_value(layer: Model, name: str) -> Any:
+    """Without any rounding, mask or transform. What is learned is a Thinc parameter."""
+    program = program_of(layer)
+    if program is None or program.quantities[name].learned:
+        return layer.get_param(name)
+    return layer.attrs["fixed"][name]
 
 
 def set_value(layer: Model, name: str, value: Any) -> None:
@@ -31,7 +40,7 @@ def set_value(layer: Model, name: str, value: Any) -> None:
     that were not given.
     """
     array = write_value(layer, name, value)
-    if not _is_setting(_quantity(layer, name)):
+    if not _quantity(layer, name).is_setting:
         layer.attrs.setdefault("given", {})[name] = array
 
 
@@ -42,13 +51,22 @@ def write_value(layer: Model, name: str, value: Any) -> Host:
     """
     kind = _quantity(layer, name)
     array = kind.checked(name, value)
-    shape = tuple(layer.maybe_get_dim(dim) for dim in kind.dims)
+    shape = shape_of(layer, kind)
     _check_shape(name, array, kind.dims, shape)
-    if _is_setting(kind):
+    if kind.is_setting:
         layer.attrs["fixed"][name] = array  # also where a learned setting starts from
-    if None not in shape and (kind.learned or not isinstance(kind, Scale | Offset | Duration)):
-        kind.write(layer, name, aligned_copy(np.broadcast_to(array, shape)))  # type: ignore[arg-type]
+    if None not in shape and (kind.learned or not isinstance(kind, Offset | Duration)):
+        checks.fits_in_memory(f"{name} of shape {shape}", 4 * math.prod(shape))  # type: ignore[arg-type]
+        whole = aligned_copy(np.broadcast_to(array, shape))  # type: ignore[arg-type]
+        if kind.learned:
+            layer.set_param(name, whole)  # type: ignore[arg-type]
+        else:
+            layer.attrs["fixed"][name] = whole
     return array
+
+
+def shape_of(layer: Model, kind: Quantity) -> tuple[int | None, ...]:
+    return tuple(dim if isinstance(dim, int) else layer.maybe_get_dim(dim) for dim in kind.dims)
 
 
 def start_value(layer: Model, name: str, default: Any) -> None:
@@ -65,20 +83,18 @@ def is_given(layer: Model, name: str) -> bool:
 def keep_present_values(layer: Model) -> None:
     """Whatever a layer has before its first initialisation was given, if only by `set_param`."""
     if not has_all_values(layer):
-        for name, kind in layer.attrs["program"].quantities.items():
-            if not _is_setting(kind) and _is_set(layer, name, kind):
-                layer.attrs.setdefault("given", {}).setdefault(name, kind.read(layer, name).copy())
+        for name, kind in program_of(layer).quantities.items():
+            if not kind.is_setting and _is_set(layer, name, kind):
+                layer.attrs.setdefault("given", {}).setdefault(
+                    name, stored_value(layer, name).copy()
+                )
 
 
 def has_all_values(layer: Model) -> bool:
     """Whether any one layer, its children aside, is ready to run."""
-    if "program" not in layer.attrs:
+    if program_of(layer) is None:
         return all(layer.has_param(name) for name in layer.param_names)
-    return all(_is_set(layer, *entry) for entry in layer.attrs["program"].quantities.items())
-
-
-def frozen_names(layer: Model) -> Sequence[str]:
-    return layer.attrs.get("frozen", ())
+    return all(_is_set(layer, *entry) for entry in program_of(layer).quantities.items())
 
 
 def bin_width_of(model: Model) -> float | None:
@@ -99,7 +115,7 @@ def real_step(model: Model) -> float:
 
 def get_dt(model: Model) -> float:
     """The step that a model's layers agree on."""
-    programs = [(node.name, node.attrs.get("program")) for node in model.walk()]
+    programs = [(node.name, program_of(node)) for node in model.walk()]
     steps = {program.dt: name for name, program in programs if hasattr(program, "dt")}  # type: ignore[union-attr]
     if len(steps) > 1:
         found = " and ".join(f"dt={dt:g} in {name}" for dt, name in steps.items())
@@ -107,26 +123,55 @@ def get_dt(model: Model) -> float:
     return next(iter(steps), 1.0)
 
 
-def read_values(layer: Model) -> dict[str, Host]:
-    """All that the layer's program takes as `params`."""
-    values = {}
-    for name, kind in layer.attrs["program"].quantities.items():
-        if not _is_set(layer, name, kind):
-            raise _uninitialized(layer, name)
-        if not isinstance(kind, Duration) or np.count_nonzero(layer.attrs["fixed"][name]):
-            values[name] = kind.read(layer, name)  # so no refractory period has no cost
-    return values
+def read_params(layer: Model, is_train: bool) -> LayerParams:
+    """Any layer's values, sorted by what may change them."""
+    program, attrs = program_of(layer), layer.attrs
+    trained: Values = {}
+    statistics: Values = {}
+    fixed: Values = {}
+    if program is None:
+        trained = {name: layer.get_param(name) for name in layer.param_names}
+    else:
+        for name, kind in program.quantities.items():
+            if not _is_set(layer, name, kind):
+                raise _uninitialized(layer, name)
+            if kind.learned:
+                (statistics if isinstance(kind, Statistic) else trained)[name] = layer.get_param(
+                    name
+                )
+            else:
+                fixed[name] = _read_fixed(layer, name, kind)
+    for name in frozen_names(layer):
+        if layer.has_param(name):
+            is_statistic = program and isinstance(program.quantities[name], Statistic)
+            fixed[name] = (statistics if is_statistic else trained).pop(name)
+    rate = penalty = None
+    if is_train and attrs.get("dropout_rate") and _drops_its_output(layer):
+        rate = np.asarray(checks.fraction("dropout_rate", attrs["dropout_rate"]), np.float32)
+    if is_train and attrs.get("rate_penalty"):
+        penalty = np.asarray(attrs["rate_penalty"], np.float32)
+    return LayerParams(trained, statistics, fixed, rate, penalty)
+
+
+def _read_fixed(layer: Model, name: str, kind: Quantity) -> Host | None:
+    if layer.has_param(name):
+        raise ValueError(
+            f"{layer.name} does not learn {name}, so set it with set_value, not set_param"
+        )
+    value = layer.attrs["fixed"][name]
+    # No refractory period has no cost.
+    return None if isinstance(kind, Duration) and not np.count_nonzero(value) else value
+
+
+def _drops_its_output(layer: Model) -> bool:
+    """Any other layer applies its rate itself."""
+    return bool(program_of(layer) or (stock_kind(layer) == "dropout" and layer.attrs["is_enabled"]))
 
 
 def check_settings(layer: Model, width: int) -> None:
     """Neurons that were never initialised take their number from each input."""
     for name, value in layer.attrs["fixed"].items():
         _check_shape(name, value, ("nO",), (width,))
-
-
-def _is_setting(kind: Quantity) -> bool:
-    """Whether it is an argument of the layer's factory, which initialisation never draws."""
-    return isinstance(kind, Scale | Offset | Duration | Mask)
 
 
 def _is_held(layer: Model, name: str) -> bool:
@@ -138,21 +183,22 @@ def _is_set(layer: Model, name: str, kind: Quantity) -> bool:
 
 
 def _quantity(layer: Model, name: str) -> Quantity:
-    if "program" not in check_layer("layer", layer).attrs:
+    if program_of(check_layer("layer", layer)) is None:
         raise ValueError(f"layer must be one of snnlayers' own layers; got {layer.name!r}")
-    quantities = layer.attrs["program"].quantities
+    quantities = program_of(layer).quantities
     return quantities[checks.one_of("name", name, quantities)]
 
 
 def _check_shape(
-    name: str, array: Host, dims: tuple[str, ...], shape: tuple[int | None, ...]
+    name: str, array: Host, dims: tuple[str | int, ...], shape: tuple[int | None, ...]
 ) -> None:
     fits = array.ndim == len(shape) and all(
         size in (None, given) for size, given in zip(shape, array.shape, strict=True)
     )
     if array.ndim and not fits:
         sizes = ", ".join(
-            f"{dim}={size}" if size else dim for dim, size in zip(dims, shape, strict=True)
+            f"{dim}={size}" if size not in (None, dim) else str(dim)
+            for dim, size in zip(dims, shape, strict=True)
         )
         raise ValueError(f"{name} must be a scalar or have shape ({sizes}); got {array.shape}")
 

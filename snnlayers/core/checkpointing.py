@@ -1,4 +1,4 @@
-"""Trading one more forward pass for memory that grows with the square root of the steps."""
+"""Loops over time, which can trade one more forward pass for much less memory."""
 
 import math
 from collections.abc import Callable
@@ -7,8 +7,14 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax import Array
+
+from .masking import keep_ended
+from .types import Frame, Lengths, Signal
 
 Step = Callable[[Any, Any], tuple[Any, Any]]
+Hold = Callable[[Any, Any], Any]
+"""`hold(after, before)` is the state `before` for the samples that have ended, and else `after`."""
 
 
 def scan(step: Step, state: Any, xs: Any, *, checkpoint: bool = False) -> tuple[Any, Any]:
@@ -32,3 +38,22 @@ def in_segments(run: Step, state: Any, xs: Any) -> tuple[Any, Any]:
         return state, ys
     state, rest = run(state, jax.tree.map(lambda x: x[whole:], xs))
     return state, jax.tree.map(lambda *parts: jnp.concatenate(parts), ys, rest)
+
+
+def scan_steps(
+    advance: Callable[[Any, Frame, Hold], tuple[Any, Any]],
+    start: Any,
+    x: Signal,
+    lengths: Lengths,
+    checkpoint: bool,
+) -> tuple[Any, Any]:
+    """`scan` of `advance(state, frame, hold)` over a batch's time axis."""
+
+    def step(state: Any, inputs: tuple[Array, Frame]) -> tuple[Any, Any]:
+        def hold(after: Any, before: Any) -> Any:
+            return after if lengths is None else keep_ended(inputs[0] < lengths, after, before)
+
+        return advance(state, inputs[1], hold)
+
+    end, y = scan(step, start, (jnp.arange(x.shape[1]), x.swapaxes(0, 1)), checkpoint=checkpoint)
+    return end, jax.tree.map(lambda signal: signal.swapaxes(0, 1), y)

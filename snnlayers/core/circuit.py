@@ -1,18 +1,26 @@
-"""A circuit, which is what every spiking layer computes: its settings, parameters and state."""
+"""The way into one population from plain dicts, whose keys are checked here and nowhere else."""
 
-from collections.abc import Callable
+from collections import UserDict
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from functools import partial
+from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
-from .lines import DelayLine, Queue
-from .neurons import Dynamics
-from .types import Lengths, Params, Signal, State, Weights
+from .. import checks
+from .ensemble import Ensemble, EnsembleParams, EnsembleState, run_in_jax
+from .history import resume
+from .neurons.base import Dynamics
+from .synapses.base import Direct, Synapses
+from .synapses.dense import Dense
+from .synapses.lines import Queue
+from .synapses.queued import with_delays
+from .types import Lengths, Signal, Values
 
-Simulate: TypeAlias = Callable[["Circuit", Params, State, Signal, Lengths], tuple[Signal, State]]
+_SYNAPSES, _FEEDBACK = ("W", "b", "delay"), ("W_rec", "delay_rec")
+_NEEDS = {"W": "b", "b": "W", "delay_rec": "W_rec"}
 
 
 @dataclass(frozen=True)
@@ -25,6 +33,8 @@ class Circuit:
     - `W_rec` (outputs, outputs): feedback, which arrives one step later.
     - `delay_rec`, shaped like `W_rec` or (outputs,): the feedback's latency instead, from `dt` to
       `max_delay_rec`.
+
+    Any other key is refused.
 
     `queue` is the policy of every delay, as in `DelayLine`. `timed` is for spike-time gradients.
     Inside `shard_map`, `axis` names the devices that share the neurons and their feedback.
@@ -40,91 +50,88 @@ class Circuit:
     axis: str | None = None
     traces: bool = False
 
-    @property
-    def max_steps(self) -> int:
-        return round(self.max_delay / self.dt)
 
-    @property
-    def max_steps_rec(self) -> int:
-        return max(1, round(self.max_delay_rec / self.dt))
-
-    @property
-    def is_lossless(self) -> bool:
-        return self.queue == "lossless"
-
-    @property
-    def input_line(self) -> DelayLine:
-        return DelayLine(self.max_delay, self.dt, self.queue, self.timed)
-
-    @property
-    def feedback_line(self) -> DelayLine:
-        """It counts in steps, and gets each spike one step after it was fired."""
-        return DelayLine(self.max_steps_rec - 1, 1.0, self.queue, self.timed)
-
-    def coefficients(self, params: Params, width: int) -> Params:
-        """The neuron's coefficients, each shaped (1, width)."""
-        if self.neuron is None:
-            return {}
-        values = self.neuron.coefficients(params, self.dt)
-        return {name: jnp.broadcast_to(value, (1, width)) for name, value in values.items()}
+def init_state(circuit: Circuit, params: Values, x: Array) -> dict[str, Any]:
+    """The state at rest, for the batch `x`: that of the "synapses", "neurons" and "feedback"."""
+    ensemble, typed = typed_parts(circuit, params)
+    return ensemble.init_state(typed, x)._asdict()
 
 
-def init_state(circuit: Circuit, params: Params, x: Array) -> State:
-    """The state at rest, for the batch `x`."""
-    batch, n_inputs = x.shape[0], x.shape[-1]
-    width = params["W"].shape[0] if "W" in params else n_inputs
-    state: State = {}
-    # Whatever came before a recorded past is silence, so at rest none is needed.
-    if "delay" in params and circuit.is_lossless:
-        state["past"] = jnp.zeros((batch, 0, n_inputs), x.dtype)
-    elif "delay" in params:
-        state["input_line"] = circuit.input_line.init(batch, width, n_inputs, params["W"].dtype)
+def simulate(
+    circuit: Circuit, params: Values, state: dict[str, Any], x: Signal, lengths: Lengths = None
+) -> tuple[Signal, dict[str, Any]]:
+    """Run `x` through the circuit. Past its length, a sample's output is 0 and its state stands.
+
+    >>> circuit = Circuit(LeakyIntegrateAndFire())
+    >>> params = {"tau_mem": 10.0, "threshold": 1.0}
+    >>> spikes, state = simulate(circuit, params, init_state(circuit, params, x), x)
+    """
+    _check_keys("state", state, [*EnsembleState._fields, "traces"])
+    before = EnsembleState._make(state[name] for name in EnsembleState._fields)
+    run = partial(run_in_jax, record=circuit.traces)
+    y, after, voltage = resume(run, *typed_parts(circuit, params), before, x, lengths)
+    traces = {} if voltage is None else {"traces": {"output": y, "voltage": voltage}}
+    return y, after._asdict() | traces
+
+
+def typed_parts(circuit: Circuit, params: Values) -> tuple[Ensemble, EnsembleParams]:
+    coefficients = _check_params(circuit, params)
+    synapses: Synapses = Dense() if "W" in params else Direct()
+    if "delay" in params:
+        synapses = _delayed(circuit, params["delay"], circuit.max_delay)
+        if "W" not in params:
+            identity = jnp.eye(len(params["delay"]))
+            params = params | {"W": identity, "b": 0 * identity[0]}
+    bias = jnp.broadcast_to(params["b"], len(params["W"])) if "W" in params else None
+    typed = EnsembleParams(synapses.bind(params), bias, coefficients)
+    if "W_rec" not in params:
+        return Ensemble(synapses, circuit.neuron, None, circuit.axis), typed
+    returning: Synapses = Dense()
+    if "delay_rec" in params:
+        returning = _delayed(circuit, params["delay_rec"], max(circuit.max_delay_rec, circuit.dt))
+    ensemble = Ensemble(synapses, circuit.neuron, returning.as_feedback(), circuit.axis)
+    return ensemble, typed._replace(feedback=returning.bind(params, "_rec"))
+
+
+def _delayed(circuit: Circuit, delay: Array, longest: float) -> Synapses:
+    per = "synapse" if jnp.ndim(delay) == 2 else "axon"
+    return with_delays(
+        circuit.queue, max_delay=longest, per=per, dt=circuit.dt, spike_time=circuit.timed
+    )
+
+
+def _check_params(circuit: Circuit, params: Values) -> Any:
+    """Returns the neuron's coefficients."""
+    settings, coefficients = _Settings(params), None
     if circuit.neuron is not None:
-        state["neurons"] = circuit.neuron.init(circuit.coefficients(params, width), (batch, width))
-    if "delay_rec" in params and circuit.is_lossless:
-        state["echo"] = jnp.zeros((batch, 0, params["W_rec"].shape[1]), params["W_rec"].dtype)
-    elif "W_rec" in params:
-        state["spikes"] = jnp.zeros((batch, width), params["W_rec"].dtype)
-    if "delay_rec" in params and not circuit.is_lossless:
-        state["feedback_line"] = empty_feedback(circuit, params, batch, params["W_rec"].dtype)
-    return state
+        try:
+            coefficients = circuit.neuron.coefficients(settings, circuit.dt)
+        except KeyError as error:
+            raise ValueError(f"the neuron needs {error} in params; got {list(params)}") from None
+    feedback = () if circuit.neuron is None else _FEEDBACK
+    _check_keys("params", params, [*_SYNAPSES, *feedback, *settings.asked_for])
+    for name, needed in _NEEDS.items():
+        if name in params and needed not in params:
+            raise ValueError(f"params has {name!r}, which needs {needed!r}")
+    return coefficients
 
 
-def count_dropped(state: State) -> Array | int:
-    """The spikes that a circuit's queues have dropped, for each sample and receiver."""
-    return sum(state[name]["dropped"] for name in ("input_line", "feedback_line") if name in state)
+def _check_keys(name: str, given: Mapping[str, Any], allowed: list[str]) -> None:
+    for key in given:
+        checks.one_of(f"each key of {name}", key, dict.fromkeys(allowed))
 
 
-def split_params(params: Params) -> tuple[Params, Params]:
-    """Those of the input's synapses, and the others."""
-    return _partition(params, ("W", "b", "delay"))
+class _Settings(UserDict):
+    """Notes what a neuron asks for, which tells the settings of any neuron from a mistyped key."""
 
+    def __init__(self, params: Values) -> None:
+        super().__init__(params)
+        self.asked_for: list[str] = []
 
-def split_state(state: State) -> tuple[State, State]:
-    """That of the input's synapses, and the rest."""
-    return _partition(state, ("past", "input_line"))
+    def __getitem__(self, name: str) -> Any:
+        self.asked_for.append(name)
+        return super().__getitem__(name)
 
-
-def has_synapse_delays(params: Params) -> bool:
-    return "delay" in params and params["delay"].ndim == 2
-
-
-def project(x: Array, weight: Weights) -> Array:
-    """`x @ weight.T`, in full precision on every device."""
-    x = x.astype(weight.dtype)
-    if x.ndim > 1 and x.size == x.shape[-1]:  # for one row, XLA would first transpose the weights
-        return jnp.matmul(weight, x.ravel(), precision="highest").reshape(
-            *x.shape[:-1], len(weight)
-        )
-    # In a scan, reverse mode might keep a transposed copy of the weights for every step.
-    return jax.lax.dot_general(x, weight, (((x.ndim - 1,), (1,)), ((), ())), "highest")
-
-
-def empty_feedback(circuit: Circuit, params: Params, batch: int, dtype: Any) -> State:
-    n_receivers, n_senders = params["W_rec"].shape
-    return circuit.feedback_line.init(batch, n_receivers, n_senders, dtype)
-
-
-def _partition(values: State, names: tuple[str, ...]) -> tuple[State, State]:
-    named = {name: values[name] for name in names if name in values}
-    return named, {name: value for name, value in values.items() if name not in names}
+    def __contains__(self, name: Any) -> bool:
+        self.asked_for.append(name)
+        return super().__contains__(name)

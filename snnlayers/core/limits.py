@@ -1,13 +1,15 @@
-"""Refusing, while it is traced and before any memory is taken, a circuit that cannot run."""
+"""Refusing, while it is traced and before any memory is taken, an ensemble that cannot run."""
 
 import math
+from typing import Any
 
 import jax
 import numpy as np
 
 from .. import checks
-from .circuit import Circuit
-from .types import Params, Signal, State
+from .ensemble import Ensemble, EnsembleParams, EnsembleState, n_outputs
+from .synapses.base import Synapses
+from .types import Signal
 
 MOST_DELAY_STEPS = 2**22
 """Beyond this, the offset of a delay could overflow 32 bits."""
@@ -27,30 +29,33 @@ def check_fits(what: str, n_floats: float) -> None:
     checks.fits_in_memory(what, 4 * n_floats, "delays and dt are in ms", limit)
 
 
-def check_circuit(circuit: Circuit, params: Params, state: State, x: Signal) -> None:
+def check_ensemble(
+    ensemble: Ensemble, params: EnsembleParams, state: EnsembleState, x: Signal
+) -> None:
     """The kernels trust these shapes, and would read out of bounds if they were wrong."""
-    batch, n_steps, n_inputs = x.shape
-    width = len(params["W"]) if "W" in params else n_inputs
-    allowed: dict[str, list[tuple[int, ...]]] = {
-        "W": [(width, n_inputs)],
-        "b": [(width,)],
-        "delay": [(width, n_inputs), (n_inputs,)],
-        "W_rec": [(width, width)],
-        "delay_rec": [(width, width), (width,)],
-    }
-    for name in allowed.keys() & params.keys():
-        if np.shape(params[name]) not in allowed[name]:
-            raise ValueError(
-                f"{name} must have shape {allowed[name][0]}; got {np.shape(params[name])}"
-            )
-    for variable in jax.tree.leaves([state.get("neurons"), state.get("spikes")]):
+    batch, n_steps, n_inputs = x.shape[:3]
+    width, feedback = n_outputs(params, x), ensemble.feedback
+    _check_shapes(ensemble.synapses, params.synapses, {"nO": width, "nI": n_inputs}, "")
+    if feedback is not None:
+        _check_shapes(feedback.synapses, params.feedback, {"nO": width, "nI": width}, "_rec")
+    for variable in state.neurons:
         if variable.shape != (batch, width):
             raise ValueError(f"the state must have shape {(batch, width)}; got {variable.shape}")
 
-    past = circuit.max_steps * n_inputs * ("delay" in params)
-    echo = circuit.max_steps_rec * width * ("delay_rec" in params)
+    past, returning = ensemble.synapses.max_steps, feedback.synapses.max_steps if feedback else 0
     held = sum(math.prod(leaf.shape) for leaf in jax.tree.leaves(state))
-    longest = max(circuit.max_steps, circuit.max_steps_rec)
     what = f"{batch} samples of {n_steps:,} steps on {width:,} neurons"
-    what += f" with delays of {longest:,} steps" if longest > 1 else ""
-    check_fits(what, batch * (2 * past + 4 * echo + 3 * n_steps * width) + 2 * held)
+    what += f" with delays of {max(past, returning):,} steps" if max(past, returning) > 1 else ""
+    per_sample = 2 * past * n_inputs + (4 * returning + 3 * n_steps) * width
+    check_fits(what, batch * per_sample + 2 * held)
+
+
+def _check_shapes(synapses: Synapses, params: Any, sizes: dict[Any, int], suffix: str) -> None:
+    for name, kind, value in zip(params._fields, synapses.values(), params, strict=True):
+        shape = np.shape(value)
+        if kind.is_setting and not shape:
+            continue
+        found = dict(zip(kind.dims, shape, strict=False))
+        expected = tuple((found | sizes).get(dim, dim) for dim in kind.dims)
+        if shape != expected:
+            raise ValueError(f"{name}{suffix} must have shape {expected}; got {shape}")

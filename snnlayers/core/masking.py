@@ -10,6 +10,11 @@ from jaxtyping import Bool
 from .types import Lengths, Signal
 
 
+def has_time(x: Any) -> bool:
+    """Whether an array is a sequence, of rows or of images."""
+    return x.ndim in (3, 5)
+
+
 def valid_steps(lengths: Array, n_steps: int) -> Bool[Array, "batch time 1"]:
     return jnp.arange(n_steps)[None, :, None] < lengths[:, None, None]
 
@@ -18,7 +23,8 @@ def mask_padding(x: Signal, lengths: Lengths, fill: float = 0) -> Signal:
     """Replace whatever lies past each sample's length by `fill`."""
     if lengths is None:
         return x
-    return jnp.where(valid_steps(lengths, x.shape[1]), x, fill)
+    valid = valid_steps(lengths, x.shape[1])
+    return jnp.where(jnp.expand_dims(valid, range(3, x.ndim)), x, fill)
 
 
 def lengths_of(x: Signal, lengths: Lengths) -> Array:

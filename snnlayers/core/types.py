@@ -11,5 +11,7 @@ Weights: TypeAlias = Float[Array, "outputs inputs"]
 Lengths: TypeAlias = Int[Array, " batch"] | None
 """How many leading steps of each sample are valid. None means all of them."""
 
-Params: TypeAlias = dict[str, Array]
-State: TypeAlias = dict[str, Any]
+Values: TypeAlias = dict[str, Any]
+"""Arrays under the names that users know, such as "W" and "tau_mem"."""
+LineState: TypeAlias = dict[str, Any]
+"""What a delay line holds. Its policy fixes the keys."""

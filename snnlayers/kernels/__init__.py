@@ -1,5 +1,7 @@
 """Numba kernels that compute what `core` defines, faster on a CPU."""
 
-from .choice import convolve, simulate, use_backend
+from . import backends  # noqa: F401 (they register themselves)
+from .dispatch import simulate, use_backend
+from .registry import Backend, register
 
-__all__ = ["convolve", "simulate", "use_backend"]
+__all__ = ["Backend", "register", "simulate", "use_backend"]

@@ -1,13 +1,12 @@
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from thinc.api import Model, registry
 
 from .. import checks
-from ..bridge.storage import storable
-from ..bridge.temporal import temporal_layer
-from .synapse_parts import SynapseProgram, infer_outputs, init_synapses, read_sample
+from ..bridge.adapter import own_layer
+from ..programs.ensembles import DelayedSynapseProgram
+from .initializing.synapses import infer_outputs, init_synapses, read_sample
 
 _DRIVE = 0.6  # makes a default LIF fire at a few per cent
 
@@ -53,21 +52,7 @@ def DelayedSynapse(
         nO = len(mask)
     fixed = {} if mask is None else {"mask": mask}
     dims = {"nO": nO, "nI": nI}
-    return temporal_layer("DelayedSynapse", program, init=init, dims=dims, fixed=fixed)
-
-
-@storable
-@dataclass(frozen=True, kw_only=True)
-class DelayedSynapseProgram(SynapseProgram):
-    gradient: str = "surrogate"
-
-    @property
-    def has_delays(self) -> bool:
-        return True
-
-    @property
-    def is_timed(self) -> bool:
-        return self.gradient == "spike_time"
+    return own_layer("DelayedSynapse", program, init=init, dims=dims, fixed=fixed)
 
 
 def init(model: Model, X: Any = None, Y: Any = None) -> None:

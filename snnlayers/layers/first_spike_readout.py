@@ -1,20 +1,15 @@
-from dataclasses import dataclass
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 from thinc.api import Model, registry
 
-from .. import core
-from ..bridge import temporal
-from ..bridge.storage import storable
+from ..bridge.adapter import own_layer, predict_alone
+from ..bridge.models.structure import program_of
 from ..bridge.values import get_value, is_given, start_value
-from ..core.spike_times import first_crossing
-from ..core.types import Lengths, Params, State
-from .calibration import scale_until
-from .neuron_parts import NeuronKind, init_settings
-from .synapse_parts import IntegratorProgram, infer_outputs, init_synapses, read_sample
+from ..programs.readouts import FirstSpikeProgram
+from .initializing.calibration import scale_until
+from .initializing.synapses import infer_outputs, init_synapses, read_sample
+from .neurons.building import init_settings
 
 _FIRING_SHARE = 0.7
 
@@ -41,31 +36,7 @@ def FirstSpikeReadout(
     program = FirstSpikeProgram(max_delay=max_delay, dt=dt)
     settings = {"tau_mem": tau_mem, "tau_syn": tau_syn, "threshold": threshold}
     dims = {"nO": nO, "nI": nI}
-    return temporal.temporal_layer(
-        "FirstSpikeReadout", program, init=init, dims=dims, fixed=settings
-    )
-
-
-@storable
-@dataclass(frozen=True, kw_only=True)
-class FirstSpikeProgram(IntegratorProgram):
-    # Until its first spike, a LIF neuron is a leaky integrator.
-    neuron = NeuronKind(core.LeakyIntegrator(), ("tau_mem", "tau_syn", "threshold"))
-    keeps_time = False
-
-    @property
-    def is_timed(self) -> bool:
-        return True
-
-    def apply(
-        self, params: Params, state: State, x: Array, lengths: Lengths, key: Array | None
-    ) -> tuple[Array, State]:
-        voltage, state = super().apply(params, state, x, lengths, key)
-        threshold, overdue = (
-            jnp.broadcast_to(value, (1, voltage.shape[-1]))
-            for value in (params["threshold"], params["tau_syn"] / self.dt)
-        )
-        return first_crossing(voltage, threshold, lengths, overdue) * self.dt, state
+    return own_layer("FirstSpikeReadout", program, init=init, dims=dims, fixed=settings)
 
 
 def init(model: Model, X: Any = None, Y: Any = None) -> None:
@@ -80,7 +51,7 @@ def init(model: Model, X: Any = None, Y: Any = None) -> None:
 
     def firing_share(gain: float) -> float:
         start_value(model, "W", weight * gain)
-        times, _ = temporal.forward(model, X, is_train=False)
-        return float(np.mean(times < n_steps * model.attrs["program"].dt))
+        times = predict_alone(model, X)
+        return float(np.mean(times < n_steps * program_of(model).dt))
 
     scale_until(firing_share, _FIRING_SHARE)

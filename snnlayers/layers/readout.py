@@ -1,18 +1,14 @@
-from dataclasses import dataclass, replace
 from typing import Any
 
-import jax
-import jax.numpy as jnp
-from jax import Array
 from thinc.api import Model, registry
 
-from .. import checks, core
-from ..bridge.storage import storable
-from ..bridge.temporal import temporal_layer
-from ..core.reductions import REDUCTIONS
-from ..core.types import Lengths, Params, State
-from .neuron_parts import NeuronKind, init_settings
-from .synapse_parts import IntegratorProgram, infer_outputs, init_synapses, read_sample
+from .. import checks
+from ..bridge.adapter import own_layer
+from ..bridge.models.structure import program_of
+from ..core.signals.reductions import REDUCTIONS
+from ..programs.readouts import ReadoutProgram
+from .initializing.synapses import infer_outputs, init_synapses, read_sample
+from .neurons.building import init_settings
 
 _DRIVE = 0.5
 
@@ -55,47 +51,14 @@ def Readout(
         dt=dt,
     )
     dims = {"nO": nO, "nI": nI}
-    return temporal_layer("Readout", program, init=init, dims=dims, fixed={"tau_mem": tau_mem})
-
-
-@storable
-@dataclass(frozen=True, kw_only=True)
-class ReadoutProgram(IntegratorProgram):
-    reduce: str | None
-    normalize_outputs: bool
-    neuron = NeuronKind(core.LeakyIntegrator(), ("tau_mem",))
-
-    def apply(
-        self, params: Params, state: State, x: Array, lengths: Lengths, key: Array | None
-    ) -> tuple[Array, State]:
-        share = jnp.broadcast_to(-jnp.expm1(-self.dt / params["tau_mem"]), params["b"].shape)
-        scaled = {"W": params["W"] * share[:, None], "b": params["b"] * share}
-        logits, state = super().apply(params | scaled, state, x, lengths, key)
-        if self.reduce is not None:
-            logits = core.reduce_steps(self.reduce, logits, lengths)
-        return logits, state
-
-    def finish(self, y: Array) -> Array:
-        return jax.nn.softmax(y) if self.normalize_outputs else y
-
-    @property
-    def keeps_time(self) -> bool:
-        return self.reduce is None
-
-    @property
-    def has_softmax(self) -> bool:
-        return self.normalize_outputs or (self.reduce or "").startswith("softmax")
-
-    def for_chunks(self) -> "ReadoutProgram":
-        """Unscaled, the chunks' logits add up."""
-        return replace(self, reduce="softmax_sum") if self.reduce == "softmax_votes" else self
+    return own_layer("Readout", program, init=init, dims=dims, fixed={"tau_mem": tau_mem})
 
 
 def init(model: Model, X: Any = None, Y: Any = None) -> None:
     sample = read_sample(model, X)
     infer_outputs(model, Y)
     # Not in the factory, which also builds the layers that a file is read into.
-    if model.get_dim("nO") == 1 and model.attrs["program"].has_softmax:
+    if model.get_dim("nO") == 1 and program_of(model).has_softmax:
         raise ValueError(ONE_OUTPUT)
     init_synapses(model, sample, _DRIVE)
     init_settings(model)

@@ -5,13 +5,14 @@ import numpy as np
 from thinc.api import Model, registry
 
 from .. import checks
-from ..bridge.host import Host, as_numbers
+from ..arrays import Host, as_numbers
+from ..bridge.adapter import check_shape, own_layer, set_program
+from ..bridge.batches.sequences import unpack
 from ..bridge.memory import check_size
-from ..bridge.quantities import Quantity
-from ..bridge.sequences import unpack
-from ..bridge.temporal import check_shape, temporal_layer
+from ..bridge.models.structure import program_of
 from ..bridge.values import start_value
-from .glm_program import GLMProgram
+from ..core.quantities import Quantity
+from ..programs.glm import GLMProgram
 
 
 @registry.layers("snnlayers.SpikeGLM.v1")
@@ -61,7 +62,7 @@ def SpikeGLM(
         lasso=checks.non_negative("lasso", lasso),
     )
     dims = {"nO": nO, "nI": nO} | dict.fromkeys(("nL", "nK", "nC", "nM", "nJ"))
-    model = temporal_layer("SpikeGLM", program, init=init, dims=dims)
+    model = own_layer("SpikeGLM", program, init=init, dims=dims)
     reaches = np.ravel(program.max_delay if covariate_delay is None else covariate_delay).tolist()
     lags = [1 + round(checks.non_negative("covariate_delay", reach) / dt) for reach in reaches]
     if np.ndim(covariate_basis) == 0 and not isinstance(covariate_basis, str):
@@ -96,7 +97,7 @@ def raised_cosines(n_lags: int, n_bumps: int) -> Host:
 def choose_family(glm: Model, highest_count: float) -> None:
     if glm.attrs["chooses_family"]:
         family = "poisson" if highest_count > 1 else "bernoulli"
-        glm.attrs["program"] = replace(glm.attrs["program"], family=family)
+        set_program(glm, replace(program_of(glm), family=family))
 
 
 def init(model: Model, X: Any = None, Y: Any = None) -> None:
@@ -117,14 +118,15 @@ def init(model: Model, X: Any = None, Y: Any = None) -> None:
     if not model.has_dim("nO"):
         raise ValueError("SpikeGLM needs the number of cells nO, or a sample X to infer it from")
     model.set_dim("nI", model.get_dim("nO"))
-    program = model.attrs["program"]
+    program = program_of(model)
     if program.by_delay:
         start_value(model, "delay", (program.dt + program.max_delay) / 2)
     else:
         _start_basis(model, "basis", model.attrs["basis"])
     check_size(model)
-    for name in program.quantities.keys() & {"W", "W_cov"}:
-        start_value(model, name, 0)
+    start_value(model, "W", 0)
+    if program.n_covariates:
+        start_value(model, "W_cov", 0)
     chances = np.minimum(rates, 0.999)
     start_value(
         model, "b", np.log(rates if program.family == "poisson" else chances / (1 - chances))
@@ -143,12 +145,12 @@ def _add_covariates(model: Model, count: int) -> None:
         for own, basis in zip(stacked, bases * count, strict=False):
             own[: len(basis), : basis.shape[1]] = basis
         model.set_dim("nC", count)
-        model.attrs["program"] = replace(model.attrs["program"], n_covariates=count)
+        set_program(model, replace(program_of(model), n_covariates=count))
         _start_basis(model, "basis_cov", stacked)
 
 
 def _start_basis(model: Model, name: str, columns: Host) -> None:
-    dims = model.attrs["program"].quantities[name].dims
+    dims = program_of(model).quantities[name].dims
     for dim, size in zip(dims, columns.shape, strict=True):
         model.set_dim(dim, size)
     start_value(model, name, columns)

@@ -5,15 +5,22 @@ import numpy as np
 from thinc.api import Model, registry
 
 from .. import checks
-from ..bridge import temporal
+from ..arrays import Host
+from ..bridge.adapter import forward, own_layer
 from ..bridge.memory import check_size
-from ..bridge.structure import check_layer
-from ..bridge.values import frozen_names, get_value, set_value, start_value
-from .calibration import calibrate
-from .lif import LIF
-from .neuron_parts import NeuronProgram, init_settings
-from .spiking_program import SpikingProgram
-from .synapse_parts import init_synapses, read_sample
+from ..bridge.models.freezing import frozen_names
+from ..bridge.models.structure import check_layer, program_of
+from ..bridge.thinc_internals import forward_of
+from ..bridge.values import get_value, set_value, start_value
+from ..core.quantities import Offset, Weight
+from ..core.synapses.base import Synapses
+from ..core.types import Values
+from ..programs.ensembles import NeuronProgram
+from ..programs.spiking import SpikingProgram
+from .initializing.calibration import calibrate
+from .initializing.synapses import init_synapses, read_sample
+from .neurons.building import init_settings
+from .neurons.lif import LIF
 
 _DEFAULT_WIDTH = 128
 _SPIKES_PER_MS = 0.06
@@ -27,6 +34,8 @@ def SpikingLayer(
     nI: int | None = None,
     *,
     neuron: Model | None = None,
+    synapses: Synapses | None = None,
+    feedback: Synapses | None = None,
     n_steps: int | None = None,
     max_delay: float = 0.0,
     recurrent: bool = False,
@@ -50,6 +59,8 @@ def SpikingLayer(
     Args:
         nO: The number of neurons, 128 if left out.
         neuron: A neuron layer to copy the equations and settings of, `LIF()` if left out.
+        synapses, feedback: A `core.Synapses` of your own, for the input or from the neurons to
+            themselves, in place of the weights and delays below.
         n_steps: How long a 2-D batch is held, 25 steps if left out.
         max_delay: Above 0, every synapse learns a delay of up to this many ms.
         recurrent: Add `W_rec` (nO, nO), through which spikes come back one step later.
@@ -66,29 +77,43 @@ def SpikingLayer(
     """
     neuron = LIF() if neuron is None else _checked_neuron(neuron)
     program = SpikingProgram(
-        neuron=neuron.attrs["program"].neuron,
+        neuron=program_of(neuron).neuron,
         n_steps=checks.optional_count("n_steps", n_steps),
         max_delay=max_delay,
-        recurrent=bool(recurrent) or recurrent_delay is not None,
-        delay_rec_range=None if recurrent_delay is None else _checked_range(recurrent_delay),
+        recurrent=bool(recurrent) or recurrent_delay is not None or feedback is not None,
+        recurrent_delay=None if recurrent_delay is None else _checked_range(recurrent_delay),
         per=per,
         learn_delays=bool(learn_delays),
         queue=queue,
         masked=mask is not None,
-        masked_rec=recurrent_mask is not None or not self_connections,
+        masked_feedback=recurrent_mask is not None or not self_connections,
         checkpoint=bool(checkpoint),
         normalize=bool(normalize),
+        own_synapses=_checked_synapses(
+            "synapses", synapses, max_delay=max_delay, mask=mask is not None
+        ),
+        own_feedback=_checked_synapses(
+            "feedback",
+            feedback,
+            recurrent_delay=recurrent_delay is not None,
+            recurrent_mask=recurrent_mask is not None,
+            self_connections=not self_connections,
+        ),
         dt=_agreed_step(neuron, dt),
     )
-    settings = {name: get_value(neuron, name) for name in program.neuron.settings}
-    if "refractory" in settings:  # not yet snapped to the neuron's own steps
-        settings["refractory"] = neuron.attrs["fixed"]["refractory"]
+    settings: Values = {name: _setting_of(neuron, name) for name in program.neuron.settings}
+    kinds = program.quantities.items()
+    settings |= {
+        name: kind.start
+        for name, kind in kinds
+        if isinstance(kind, Offset) and kind.start is not None
+    }
     widths = [len(given) for given in (mask, recurrent_mask) if np.ndim(given) == 2]
     dims = {"nO": next(iter(widths), _DEFAULT_WIDTH) if nO is None else nO, "nI": nI}
-    model = temporal.temporal_layer("SpikingLayer", program, init=init, dims=dims, fixed=settings)
+    model = own_layer("SpikingLayer", program, init=init, dims=dims, fixed=settings)
     if mask is not None:
         set_value(model, "mask", mask)
-    if "mask_rec" in program.quantities:
+    if program.recurrent and program.masked_feedback:
         set_value(model, "mask_rec", 1 if recurrent_mask is None else recurrent_mask)
         if not self_connections:
             np.fill_diagonal(model.attrs["fixed"]["mask_rec"], 0)
@@ -98,13 +123,30 @@ def SpikingLayer(
         model.attrs["dropout_rate"] = checks.fraction("dropout", dropout)
     if frozen_names(neuron):
         model.attrs["frozen"] = list(frozen_names(neuron))
-    if "rate_penalty" in neuron.attrs:
-        model.attrs["rate_penalty"] = neuron.attrs["rate_penalty"]
+    if penalty := neuron.attrs.get("rate_penalty"):
+        model.attrs["rate_penalty"] = penalty
     return model
 
 
+def _setting_of(neuron: Model, name: str) -> Host:
+    """A fixed one is not yet rounded to the neuron's own steps."""
+    is_learned = program_of(neuron).quantities[name].learned
+    return get_value(neuron, name) if is_learned else neuron.attrs["fixed"][name]
+
+
+def _checked_synapses(name: str, synapses: Any, **replaced: Any) -> Synapses | None:
+    if synapses is None:
+        return None
+    if not isinstance(synapses, Synapses):
+        raise TypeError(f"{name} must be an instance of a core.Synapses; got {synapses!r}")
+    for option in filter(replaced.get, replaced):
+        raise ValueError(f"{option} is for the built-in synapses, so leave it out with {name}=")
+    synapses.check_definition()
+    return synapses
+
+
 def _agreed_step(neuron: Model, dt: float | None) -> float:
-    own = neuron.attrs["program"].dt
+    own = program_of(neuron).dt
     if dt is not None and dt != own and (own != 1 or neuron.attrs["has_own_dt"]):
         raise ValueError(f"dt={dt!r} disagrees with the neuron's dt={own:g}; give only one of them")
     return own if dt is None else dt
@@ -124,7 +166,7 @@ def _checked_neuron(neuron: Any) -> Model:
     if not isinstance(getattr(neuron, "attrs", {}).get("program"), NeuronProgram):
         found = getattr(neuron, "name", neuron)
         raise ValueError(f"neuron must be a neuron layer, such as LIF(); got {found!r}")
-    if neuron._func is not temporal.forward:
+    if forward_of(neuron) is not forward:
         raise ValueError(
             "neuron must not be timed or wrapped, since it runs as part of the SpikingLayer; "
             'time that instead: SpikingLayer(...) @ "name"'
@@ -133,16 +175,17 @@ def _checked_neuron(neuron: Any) -> Model:
 
 
 def init(model: Model, X: Any = None, Y: Any = None) -> None:
-    program: SpikingProgram = model.attrs["program"]
+    program: SpikingProgram = program_of(model)
     sample = read_sample(model, X, assumed_rank=3 if program.n_steps is None else 2)
     check_size(model)
     init_settings(model)
-    fires, has_threshold = program.fires, "threshold" in program.quantities
-    drive = 0.5 * float(get_value(model, "threshold").mean()) if has_threshold else 0.5
+    fires, drive = program.fires, 0.5
+    if "threshold" in program.neuron.settings:
+        drive *= abs(float(get_value(model, "threshold").mean())) or 1
     rate = (_SPIKES_PER_MS if sample.data.ndim == 3 else _HELD_SPIKES_PER_MS) * min(program.dt, 1)
     currents = init_synapses(model, sample, drive)
 
-    scaled = ["W"]
+    scaled = _weight_names(program.synapses)
     if program.normalize:
         scaled = ["norm_gain"]
         start_value(model, "norm_gain", drive)
@@ -150,12 +193,18 @@ def init(model: Model, X: Any = None, Y: Any = None) -> None:
         varies = currents.std(axis=0) > 1e-3 * drive  # a sample of one held row does not
         start_value(model, "running_mean", np.where(varies, currents.mean(axis=0), 0))
         start_value(model, "running_variance", np.where(varies, currents.var(axis=0), drive**2))
-    if program.recurrent:
+    if program.feedback is not None:
         width = model.get_dim("nO")
         spread = (
             _FEEDBACK_SHARE * drive / np.sqrt(max(width * _SPIKES_PER_MS, 1) * min(program.dt, 1))
         )
-        start_value(model, "W_rec", np.random.normal(0, spread if fires else 0, (width, width)))
-        scaled.append("W_rec")
-    if fires:
+        dense = np.random.normal(0, spread if fires else 0, (width, width))
+        for name, value in program.feedback.start_weights(dense).items():
+            start_value(model, f"{name}_rec", value)
+        scaled += [f"{name}_rec" for name in _weight_names(program.feedback)]
+    if fires and scaled:
         calibrate(model, sample, scaled, rate)
+
+
+def _weight_names(synapses: Synapses) -> list[str]:
+    return [name for name, kind in synapses.values()._asdict().items() if isinstance(kind, Weight)]

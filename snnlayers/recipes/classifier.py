@@ -10,7 +10,7 @@ import numpy as np
 from thinc.api import Model, chain
 
 from .. import Readout, SpikingLayer, benchmark, checks, fit
-from ..bridge.host import Host
+from ..arrays import Host
 from ..data import HeidelbergFile, SpikeDataset, load_binned, load_heidelberg
 from ..data.clock import SAY_THE_UNIT
 

@@ -13,7 +13,7 @@ import numpy as np
 from wasabi import table
 
 from .. import checks
-from ..core.lines import check_queue
+from ..core.synapses.lines import check_queue
 from . import delay_network
 
 QUEUES = ("none", "lossless", "newest", "oldest", "4")

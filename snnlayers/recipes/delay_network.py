@@ -19,9 +19,9 @@ import numpy as np
 from jax import Array
 
 from .. import checks, core
-from ..core.circuit import project
-from ..core.delays import is_live
-from ..core.lines import Queue, check_queue
+from ..core.gradients import is_live
+from ..core.synapses.dense import project
+from ..core.synapses.lines import Queue, check_queue
 
 DT, TAU_MEM, TAU_SYN, STIMULUS_MS = 0.025, 10.0, 2.0, 2.0
 

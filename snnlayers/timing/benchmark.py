@@ -8,8 +8,9 @@ from typing import Any
 import jax
 from thinc.api import Model, registry
 
-from ..bridge.structure import being_initialized, check_layer
-from ..bridge.wrapping import without, wrappers
+from ..bridge.models.structure import check_layer
+from ..bridge.models.wrappers import without, wrappers
+from ..bridge.thinc_internals import being_initialized, forward_of, rebuilt, twin_of
 from . import log
 from .compilations import COUNT
 
@@ -25,14 +26,24 @@ def benchmark(layer: Model, name: str | None = None) -> Model:
     if not isinstance(name, str | None):
         raise TypeError(f'name must be a string, as in layer @ "name"; got {name!r}')
     label = layer.name if name is None else name
-    forward, init = without(layer._func, _TimedForward), without(layer.init, _TimedInit)
+    forward, init = without(forward_of(layer), _TimedForward), without(layer.init, _TimedInit)
     layer.replace_callbacks(_TimedForward(forward, label), init=_TimedInit(init, label))
     return layer
 
 
+def untimed(model: Model) -> Model:
+    """A twin for passes that the user did not ask for, which stay out of the log."""
+
+    def without_timer(layer: Model) -> Model:
+        forward = without(forward_of(layer), _TimedForward)
+        return layer if label_of(layer) is None else twin_of(layer, forward)
+
+    return rebuilt(model, without_timer)
+
+
 def label_of(layer: Model) -> str | None:
     """The name that a layer is timed under, if it is."""
-    return next((timed.label for timed in wrappers(layer._func, _TimedForward)), None)
+    return next((timed.label for timed in wrappers(forward_of(layer), _TimedForward)), None)
 
 
 # The label lives in the callbacks because a checkpoint overwrites a layer's name and attrs. They

@@ -1,30 +1,20 @@
 """Where timings go: the logger `thinc:benchmark`, or the default display if nobody set that up."""
 
 import logging
-from contextlib import AbstractContextManager, ExitStack
-from contextvars import ContextVar
+from contextlib import ExitStack
 from os import PathLike
 from typing import TextIO
 
 from .. import checks
-from ..context import setting
 from .display import Display, escape, format_line
 
 LOGGER = logging.getLogger("thinc:benchmark")
 
 _DEFAULT_DISPLAY = Display()
 _installed: list[Display] = []
-_MUTED = ContextVar("snnlayers_muted", default=False)
-
-
-def muted() -> AbstractContextManager[None]:
-    """Keep passes that the user did not ask for out of the log."""
-    return setting(_MUTED, True)
 
 
 def is_on() -> bool:
-    if _MUTED.get():
-        return False
     if LOGGER.isEnabledFor(logging.DEBUG):
         return True
     # With no level chosen here or at the root, writing `@` is the only wish there is.

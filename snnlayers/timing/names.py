@@ -4,14 +4,17 @@ from collections import Counter
 
 from thinc.api import Model
 
-from ..bridge.wrapping import unwrapped
+from .. import checks
+from ..bridge.models.structure import check_layer
+from ..bridge.models.wrappers import unwrapped
+from ..bridge.thinc_internals import forward_of
 from .benchmark import label_of
 
 
 def kind_of(layer: Model) -> str:
     """A layer's name, without those of its children that a combinator builds into its own."""
     if layer.layers and layer.layers[0].name in layer.name:
-        return unwrapped(layer._func).__module__.rpartition(".")[2]
+        return unwrapped(forward_of(layer)).__module__.rpartition(".")[2]
     return layer.name
 
 
@@ -27,3 +30,10 @@ def name_layers(model: Model) -> dict[int, str]:
             names[key] = f"{name} #{seen[name]}"
         taken.add(names[key])
     return names
+
+
+def find_layer(model: Model, name: str) -> Model:
+    """The layer with this `@` name, or the name that `record` and `profile` give it."""
+    names = name_layers(check_layer("model", model))
+    checks.one_of("name", name, names.values())
+    return next(node for node in model.walk() if names[node.id] == name)

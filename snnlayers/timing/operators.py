@@ -4,8 +4,9 @@ from typing import Any
 
 from thinc.api import Model, chain
 
-from ..bridge.structure import check_layer
-from ..layers.combinators import add, concatenate
+from ..bridge.models.structure import check_layer
+from ..bridge.thinc_internals import OPERATORS
+from ..layers.shaping.combinators import add, concatenate
 from .benchmark import benchmark
 
 
@@ -25,15 +26,13 @@ class operators:
     def enable(self) -> None:
         """Keep the operators on until `disable`."""
         # Model.define_operators would drop the others, and not restore them after an error.
-        in_force = Model._context_operators.get()
+        in_force = OPERATORS.get()
         self._earlier.append(in_force)
-        Model._context_operators.set(
-            {"|": concatenate, "+": add} | in_force | {">>": _chain, "@": benchmark}
-        )
+        OPERATORS.set({"|": concatenate, "+": add} | in_force | {">>": _chain, "@": benchmark})
 
     def disable(self) -> None:
         """Go back to the operators that were in force before `enable`."""
-        Model._context_operators.set(self._earlier.pop())
+        OPERATORS.set(self._earlier.pop())
 
     def __enter__(self) -> None:
         self.enable()

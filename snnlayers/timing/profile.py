@@ -9,8 +9,9 @@ from typing import Any
 
 from thinc.api import Model
 
-from ..bridge.compiled import WATCHER
-from ..bridge.structure import check_layer
+from ..bridge.models.structure import check_layer
+from ..bridge.routes.passes import WATCHER
+from ..bridge.thinc_internals import forward_of, set_forward
 from ..context import setting
 from .benchmark import wait_for
 from .compilations import COUNT
@@ -34,7 +35,8 @@ def profile(model: Model) -> Iterator[Report]:
     with ExitStack() as undo:
         for node in model.walk():
             identity = clock, names[node.id], kind_of(node)
-            _swap(undo, node, "_func", _ProfiledForward(node._func, *identity))
+            undo.callback(set_forward, node, forward_of(node))
+            set_forward(node, _ProfiledForward(forward_of(node), *identity))
             _swap(undo, node, "init", _ProfiledInit(node.init, *identity))
         _swap(undo, model, "__class__", _with_timed_updates(type(model), clock))
         undo.enter_context(setting(WATCHER, clock.watch))

@@ -1,6 +1,5 @@
 """The figures of one layer in one phase, in memory that does not grow with its calls."""
 
-import contextvars
 import random
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -51,15 +50,15 @@ class Tally:
         if size > self._largest[0]:
             self._largest = (
                 size,
-                (contextvars.copy_context(), jitted, jax.tree.map(_shape_of, args)),
+                (jitted, jax.tree.map(_shape_of, args)),
             )
 
     @cached_property
     def cost(self) -> Cost | None:
         if self._largest[1] is None:
             return None
-        context, jitted, args = self._largest[1]
-        compiled = context.run(lambda: jitted.lower(*args).compile())
+        jitted, args = self._largest[1]
+        compiled = jitted.lower(*args).compile()
         plan, text = compiled.memory_analysis(), compiled.as_text()
         size = plan.argument_size_in_bytes + plan.temp_size_in_bytes + plan.output_size_in_bytes
         if "buffer_python" in text:

@@ -1,1 +1,1 @@
-"""Training, evaluating, saving and loading."""
+"""Training and evaluating."""

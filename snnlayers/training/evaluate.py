@@ -7,16 +7,16 @@ import numpy as np
 from thinc.api import Model
 
 from .. import checks
-from ..bridge.structure import check_layer
-from ..bridge.time_axis import guarded
-from .batches import Examples
+from ..bridge.models.structure import check_layer
+from ..bridge.models.time_axis import guarded
 from .glm.design import Design
 from .glm.fitting import log_likelihood
 from .glm.trials import is_glm, read_trials
-from .losses import Metric
-from .objectives import known_metric, metric_for
-from .preparing import adapt, class_names_of, task_for
-from .team import Team
+from .process_group import ProcessGroup
+from .tasks.batches import Examples
+from .tasks.losses import Metric
+from .tasks.objectives import known_metric, metric_for
+from .tasks.preparing import adapt, class_names_of, task_for
 
 
 def evaluate(
@@ -34,7 +34,7 @@ def evaluate(
     examples = read_trials(data, "data") if is_a_glm else Examples(data, "data")
     if is_a_glm and metric in (None, "log_likelihood"):  # from the events, in little memory
         figure = log_likelihood(model, Design(model, examples))
-        return Team(model).mean([figure], len(examples))[0]
+        return ProcessGroup(model).mean([figure], len(examples))[0]
     adapt(model, [examples], class_names_of(model))
     outputs = predict_all(guarded(model), examples, size)
     if not callable(metric):
@@ -46,7 +46,7 @@ def evaluate(
 
 
 def predict_all(model: Model, examples: Examples, size: int) -> Any:
-    sizes = Team(model).batch_sizes(len(examples), size)
+    sizes = ProcessGroup(model).batch_sizes(len(examples), size)
     parts = [model.predict(X) for X, _ in examples.batches(sizes)]
     is_list = isinstance(parts[0], list)
     return [sample for part in parts for sample in part] if is_list else np.concatenate(parts)
@@ -54,4 +54,4 @@ def predict_all(model: Model, examples: Examples, size: int) -> Any:
 
 def score(model: Model, examples: Examples, outputs: Any, metrics: Iterable[Metric]) -> list[float]:
     figures = [float(metric(outputs, examples.targets)) for metric in metrics]
-    return Team(model).mean(figures, len(examples))
+    return ProcessGroup(model).mean(figures, len(examples))

@@ -10,27 +10,27 @@ from typing import Any
 from thinc.api import Adam, Model
 
 from .. import checks
-from ..bridge.padding import steady_batch_sizes
-from ..bridge.sharding import spans_processes
-from ..bridge.spike_timing import check_gradient_kinds
-from ..bridge.structure import check_layer
+from ..bridge.models.first_calls import check_gradient_kinds
+from ..bridge.models.freezing import apply_freezing
+from ..bridge.models.structure import check_layer, program_of
+from ..bridge.routes.repeating import for_training_loop
+from ..bridge.routes.sharding import spans_processes
 from ..bridge.values import get_dt
-from .batches import Examples
+from .checkpoints.identity import Identity
+from .checkpoints.resuming import Checkpoint
+from .checkpoints.run import Run
+from .epochs import Epochs
 from .evaluate import predict_all, score
-from .freezing import apply_freezing
 from .glm.fitting import prepare_glm
 from .glm.run import fit_glm
 from .glm.trials import is_glm, read_trials
-from .goal import Goal, prepare
 from .history import History
-from .identity import Identity
-from .losses import Loss, Metric
 from .progress import progress_bar
 from .rates import LearnRates
-from .resuming import Checkpoint
-from .run import Run
 from .schedules import Schedule, as_schedule
-from .trainer import Trainer
+from .tasks.batches import Examples
+from .tasks.goal import Goal, prepare
+from .tasks.losses import Loss, Metric
 
 
 def fit(
@@ -88,7 +88,7 @@ def fit(
     if is_glm(model):
         prepare_glm(model, sets)
         asks_for_steps = optimizer is not None or any((schedule, learn_rates, augment))
-        asks_for_steps |= loss not in (None, model.attrs["program"].family)
+        asks_for_steps |= loss not in (None, program_of(model).family)
         asks_for_steps |= checkpoint is not None and Path(checkpoint).exists()
         if not asks_for_steps and not spans_processes(model):
             return fit_glm(model, sets, metric, callbacks, progress)
@@ -97,10 +97,10 @@ def fit(
     check_gradient_kinds(model)
     apply_freezing(model)
 
-    with steady_batch_sizes(), ExitStack() as stack:
+    with ExitStack() as stack:
         goal = prepare(model, sets, batch_size, loss, metric)
-        trainer = Trainer(model, optimizer, goal.loss, goal.metrics, factors, augment)
-        sizes = trainer.team.batch_sizes(len(examples), batch_size)
+        training = Epochs(model, optimizer, goal.loss, goal.metrics, factors, augment)
+        sizes = training.group.batch_sizes(len(examples), batch_size)
         run = Run(model, History(loss_name=goal.loss_name, metric_name=goal.metric_name))
         save = None
         if checkpoint is not None:
@@ -115,12 +115,12 @@ def fit(
         stack.enter_context(bar)
         while (epoch := len(history.loss)) < epochs and not run.has_stopped:
             bar.set_description(f"epoch {epoch + 1}/{epochs}", refresh=False)
-            figures = trainer.run_epoch(examples, sizes, epoch, epochs, bar.update)
+            figures = training.run(examples, sizes, epoch, epochs, bar.update)
             if held_out is not None:
                 scores = _validate(model, held_out, goal, batch_size)
                 figures |= {f"valid_{name}": value for name, value in scores.items()}
                 run.offer(epoch, goal.rank(scores))
-            rates = trainer.health.check_firing(examples.sample(batch_size)[0])
+            rates = training.health.check_firing(examples.sample(batch_size)[0])
             bar.set_postfix(history.append(figures, rates), refresh=False)
             asked_to_stop = [_is_true(callback(model, history)) for callback in callbacks]
             waited = epoch - (history.best_epoch or 0)
@@ -144,7 +144,7 @@ def _optimizer_for(model: Model, optimizer: Any, learn_rates: Mapping[str, float
 
 def _validate(model: Model, examples: Examples, goal: Goal, batch_size: int) -> dict[str, float]:
     measures = {"loss": lambda *pair: goal.loss(*pair)[1]} | goal.metrics
-    outputs = predict_all(model, examples, batch_size)
+    outputs = predict_all(for_training_loop(model), examples, batch_size)
     return dict(zip(measures, score(model, examples, outputs, measures.values()), strict=True))
 
 

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from thinc.api import Model
 
-from ..bridge.keeping import Keeper, Visit
-from ..timing.log import muted
+from ..analysis.recording import are_saturated, spikes_per_step
+from ..bridge.models.structure import program_of
+from ..bridge.routes.side_channel import LayerCall, Observer
+from ..timing.benchmark import untimed
 from ..timing.names import name_layers
-from .recording import are_saturated, spikes_per_step
 
 _EXPLODED = 1e5
 
@@ -30,19 +31,19 @@ class Health:
     def check_firing(self, X: Any) -> dict[str, float]:
         """Each spiking layer's spikes per neuron and step."""
         means: dict[str, float] = {}
-        if not any(getattr(layer.attrs.get("program"), "fires", False) for layer in self.layers):
+        if not any(getattr(program_of(layer), "fires", False) for layer in self.layers):
             return means
-        for visit in self._visits(X):
-            if getattr(visit.layer.attrs["program"], "fires", False):
-                rates = spikes_per_step(visit.batch, visit.output)
-                means[self.names[visit.layer.id]] = float(rates.mean())
+        for call in self._calls(X):
+            if getattr(program_of(call.layer), "fires", False):
+                rates = spikes_per_step(call.batch, call.output)
+                means[self.names[call.layer.id]] = float(rates.mean())
                 if not rates.any():
                     self._warn(
-                        visit.layer, "has gone silent", "lower the learning rate or the threshold"
+                        call.layer, "has gone silent", "lower the learning rate or the threshold"
                     )
-                elif are_saturated(visit.layer, rates).all():
+                elif are_saturated(call.layer, rates).all():
                     self._warn(
-                        visit.layer, "is wholly saturated", "lower the learning rate or the input"
+                        call.layer, "is wholly saturated", "lower the learning rate or the input"
                     )
         return means
 
@@ -69,19 +70,19 @@ class Health:
                     return (
                         f"{name} of {self.names[layer.id]!r} has diverged; lower the learning rate"
                     )
-        for visit in self._visits(X):
-            if not np.isfinite(visit.output).all():
+        for call in self._calls(X):
+            if not np.isfinite(call.output).all():
                 cause = "its voltage has diverged"
-                if not np.isfinite(visit.batch.data).all():
+                if not np.isfinite(call.batch.data).all():
                     cause = "its input holds NaN or infinity"
-                return f"{self.names[visit.layer.id]!r} gives NaN, as {cause}"
+                return f"{self.names[call.layer.id]!r} gives NaN, as {cause}"
         return "the input or the targets hold NaN or infinity"
 
-    def _visits(self, X: Any) -> list[Visit]:
-        keeper = Keeper(None)
-        with keeper.in_force(), muted():
-            self.model.predict(X)
-        return keeper.visits
+    def _calls(self, X: Any) -> list[LayerCall]:
+        observer = Observer()
+        with observer.opened():
+            untimed(self.model).predict(X)
+        return observer.calls
 
     def _warn(self, layer: Model, trouble: str, advice: str) -> None:
         if (layer.id, trouble) not in self._reported:

@@ -6,9 +6,9 @@ from typing import Any
 from thinc.api import Model, Optimizer
 
 from .. import checks
-from ..bridge.quantities import Delay
-from .replay import replayable
-from .tuning import param_names
+from ..bridge.models.structure import param_names, program_of
+from ..core.quantities import Delay
+from .checkpoints.replay import replayable
 
 
 class LearnRates:
@@ -63,7 +63,7 @@ class LearnRates:
 
 
 def _steps_per_unit(layer: Model, name: str) -> float:
-    kind = layer.attrs["program"].quantities.get(name) if "program" in layer.attrs else None
+    kind = program_of(layer).quantities.get(name) if program_of(layer) else None
     return (
         kind.dt / (kind.high - kind.low)
         if isinstance(kind, Delay) and kind.high > kind.low

@@ -7,9 +7,10 @@ import scipy  # its parts load on first use
 from thinc.api import Model
 
 from ... import checks
-from ...bridge.host import Host
+from ...arrays import Host
+from ...bridge.models.structure import program_of
 from ...bridge.values import get_value
-from ..batches import Examples
+from ..tasks.batches import Examples
 
 _BLOCK = 4096  # rows, whose logits for a group of cells stay in cache
 _SMALL = 20_000  # entries, below which a sparse matrix costs more to call than it saves
@@ -38,7 +39,7 @@ class Design:
     """
 
     def __init__(self, glm: Model, trials: Examples) -> None:
-        program = glm.attrs["program"]
+        program = program_of(glm)
         self.is_poisson, self.n_cells = program.family == "poisson", len(get_value(glm, "b"))
         n_lags = round(program.max_delay / program.dt)
         basis = np.eye(n_lags) if program.by_delay else get_value(glm, "basis")

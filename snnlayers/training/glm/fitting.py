@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from thinc.api import Model
 
-from ...bridge.host import Host
-from ...bridge.values import frozen_names, get_value, has_all_values, write_value
+from ...analysis.glm import coupling_filters, glm_program
+from ...arrays import Host
+from ...bridge.models.freezing import frozen_names
+from ...bridge.values import get_value, has_all_values, write_value
 from ...layers.spike_glm import choose_family
-from ..batches import Examples
+from ..tasks.batches import Examples
 from .design import Design
-from .reading import coupling_filters, program_of
 from .solving import Problem, whitening
 from .trials import read_trials
 
@@ -36,7 +37,7 @@ def prepare_glm(glm: Model, sets: list[Examples]) -> None:
 
 def maximize_likelihood(glm: Model, design: Design, tick: Callable[[int], Any]) -> float:
     """Fit the values that are not frozen. Returns the log-likelihood per cell and step."""
-    program, frozen = program_of(glm), frozen_names(glm)
+    program, frozen = glm_program(glm), frozen_names(glm)
     problem, is_free = Problem(design, program.ridge, program.lasso), _are_free(glm, design)
     counts = np.bincount(design.spikes.columns, design.spikes.values, design.n_cells)
     rates = (counts + 0.5) / (design.n_steps + 1)
@@ -67,7 +68,7 @@ def standard_errors(glm: Model, data: Any) -> StandardErrors:
     They come from the Hessian of the likelihood, with any ridge. A weight that the data cannot
     bound, such as that of a lag within the refractory period, has a very large one.
     """
-    program = program_of(glm)
+    program = glm_program(glm)
     if program.lasso or program.by_delay:
         raise ValueError(
             "standard errors would be too small after a choice of weights, as lasso and basis="
@@ -89,7 +90,7 @@ def standard_errors(glm: Model, data: Any) -> StandardErrors:
 
 
 def weights_of(glm: Model, design: Design) -> Host:
-    program = program_of(glm)
+    program = glm_program(glm)
     sources = coupling_filters(glm) if program.by_delay else get_value(glm, "W")
     covariates = [get_value(glm, "W_cov")] if program.n_covariates else []
     parts = [get_value(glm, "b"), *covariates, sources]
@@ -106,11 +107,11 @@ def _choose_delays(glm: Model, design: Design, weights: Host) -> None:
     """For each pair of cells, the lag whose weight adds the most to the likelihood."""
     by_lag = weights[design.n_dense :].T.reshape(design.n_cells, design.n_cells, -1)
     gains = np.exp(by_lag) * (by_lag - 1) + 1  # per spike expected without it
-    program = program_of(glm)
+    program = glm_program(glm)
     delays = (1 + gains.argmax(axis=2)) * program.dt
     write_value(glm, "delay", np.minimum(delays, program.max_delay))
 
 
 def _at_delays(glm: Model, design: Design) -> Host:
-    steps = np.rint(get_value(glm, "delay") / program_of(glm).dt)
+    steps = np.rint(get_value(glm, "delay") / glm_program(glm).dt)
     return (steps[..., None] == 1 + np.arange(design.n_lags)).reshape(design.n_cells, -1).T

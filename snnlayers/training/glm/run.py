@@ -5,11 +5,12 @@ from typing import Any
 
 from thinc.api import Model
 
-from ..batches import Examples
+from ...bridge.models.structure import program_of
 from ..evaluate import evaluate
 from ..history import History
-from ..objectives import known_metric, name_of
 from ..progress import progress_bar
+from ..tasks.batches import Examples
+from ..tasks.objectives import known_metric, name_of
 from .design import Design
 from .fitting import log_likelihood, maximize_likelihood
 
@@ -19,7 +20,7 @@ def fit_glm(
 ) -> History:
     """One epoch, which ends at the maximum."""
     metric_name = known_metric(metric) or ("log_likelihood" if metric is None else name_of(metric))
-    history = History(loss_name=glm.attrs["program"].family, metric_name=metric_name)
+    history = History(loss_name=program_of(glm).family, metric_name=metric_name)
     designs = [Design(glm, trials) for trials in sets]
     with progress_bar(glm.get_dim("nO"), 0, progress) as bar:
         bar.set_description("cells", refresh=False)

@@ -16,7 +16,7 @@ import numpy as np
 import scipy  # its parts load on first use
 
 from ... import checks
-from ...bridge.host import Host
+from ...arrays import Host
 from .design import Design
 
 TOLERANCE = 1e-3  # standard errors

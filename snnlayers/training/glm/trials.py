@@ -5,14 +5,15 @@ from typing import Any
 import numpy as np
 from thinc.api import Model
 
-from ...bridge.host import Host, as_numbers
-from ...layers.glm_program import GLMProgram
-from ..batches import Examples
-from ..losses import check_lengths
+from ...arrays import Host, as_numbers
+from ...bridge.models.structure import program_of
+from ...programs.glm import GLMProgram
+from ..tasks.batches import Examples
+from ..tasks.losses import check_lengths
 
 
 def is_glm(model: Model) -> bool:
-    return isinstance(model.attrs.get("program"), GLMProgram)
+    return isinstance(program_of(model), GLMProgram)
 
 
 def read_trials(data: Any, name: str) -> Examples:

@@ -1,0 +1,1 @@
+"""Looking into a model, and running it chunk by chunk."""

@@ -1,0 +1,103 @@
+"""A `LayerProgram` as a Thinc layer."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from thinc.api import Model
+
+from .. import checks
+from ..programs.base import LayerProgram
+from ..programs.ensembles import NeuronProgram
+from ..programs.layer import ModelProgram
+from .batches.padding import Buckets
+from .batches.sequences import Batch, unpack
+from .lowering.lower import Lowering, lower, lowers
+from .memory import check_room, hold
+from .models.structure import program_of
+from .routes.running import PLAIN, Route, run
+from .routes.side_channel import CHANNEL
+from .thinc_internals import forget_param
+from .updates import attach_steps
+from .values import check_settings, keep_present_values, set_value
+
+
+def own_layer(
+    factory: str,
+    program: LayerProgram,
+    *,
+    init: Callable[..., None] | None = None,
+    dims: dict[str, int | None] | None = None,
+    fixed: dict[str, Any] | None = None,
+) -> Model:
+    """The layer for `program`. `fixed` holds fixed values, and where learned settings start."""
+    model: Model = Model(
+        factory,
+        forward,
+        init=None if init is None else partial(_initialize, init),
+        dims={name: checks.optional_count(name, size) for name, size in (dims or {}).items()},
+        params={name: None for name, kind in program.quantities.items() if kind.learned},
+        attrs={
+            "factory": f"snnlayers.{factory}.v1",
+            "program": program,
+            "fixed": {},
+            "buckets": Buckets(),
+        },
+    )
+    attach_steps(model, program)
+    for name, value in (fixed or {}).items():
+        set_value(model, name, value)
+    return model
+
+
+def set_program(layer: Model, program: LayerProgram) -> None:
+    """Give a layer other settings. What it no longer learns must not linger."""
+    layer.attrs["program"] = program
+    learned = {name for name, kind in program.quantities.items() if kind.learned}
+    for stale in set(layer.param_names) - learned:
+        forget_param(layer, stale)
+    attach_steps(layer, program)
+
+
+def _initialize(init: Callable[..., None], model: Model, X: Any = None, Y: Any = None) -> None:
+    keep_present_values(model)
+    init(model, X, Y)
+
+
+def forward(model: Model, X: Any, is_train: bool, route: Route = PLAIN) -> tuple[Any, Callable]:
+    batch = read_input(model, X)
+    n_bytes = check_room(model, batch.data) if is_train else 0
+    Y, backprop = run(
+        lower(model, forward), batch, is_train, route, model.attrs["buckets"], CHANNEL.get()
+    )
+    if n_bytes:
+        hold(backprop, model, n_bytes)
+    return Y, backprop
+
+
+@lowers(forward)
+def _lower(layer: Model, lowering: Lowering) -> ModelProgram:
+    return lowering.leaf(layer, program_of(layer), _n_inputs(layer))
+
+
+def predict_alone(layer: Model, X: Any) -> Any:
+    """A layer's output, past any timer or other wrapper."""
+    return forward(layer, X, is_train=False)[0]
+
+
+def read_input(model: Model, X: Any) -> Batch:
+    batch = unpack(X)
+    check_shape(model, batch.data.shape)
+    return batch
+
+
+def check_shape(model: Model, shape: tuple[int, ...]) -> None:
+    """Check an input's rank and its width."""
+    program = program_of(model)
+    program.check_shape(model.name, shape, _n_inputs(model))
+    if isinstance(program, NeuronProgram) and not model.has_dim("nI"):
+        check_settings(model, program.width(shape))
+
+
+def _n_inputs(layer: Model) -> int | None:
+    return layer.get_dim("nI") if layer.has_dim("nI") else None

@@ -1,0 +1,3 @@
+"""From a Thinc model to a pure program."""
+
+from . import stock  # noqa: F401 (it registers its rules)

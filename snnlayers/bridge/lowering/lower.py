@@ -1,0 +1,116 @@
+"""`lower`: the one way from a Thinc model to a pure program."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from thinc.api import Model
+
+from ...core.types import Values
+from ...programs.base import LayerProgram
+from ...programs.layer import Keys, Layer, ModelProgram, Params
+from ..models.freezing import frozen_names
+from ..models.wrappers import must_be_called, unwrapped
+from ..thinc_internals import forward_of
+from ..values import read_params
+
+Rule: TypeAlias = Callable[[Model, "Lowering"], ModelProgram]
+
+_RULES: dict[Any, Rule] = {}
+
+
+class Untraceable(Exception):
+    """The model cannot run as one program. The cause, if there is one, says why."""
+
+
+def lowers(forward: Callable) -> Callable[[Rule], Rule]:
+    """Register how the layers with this `forward`, which must be pure, become a program."""
+    return lambda rule: _RULES.setdefault(forward, rule)
+
+
+def has_rule(forward: Any) -> bool:
+    return _rule_for(unwrapped(forward)) is not None
+
+
+def _rule_for(forward: Any) -> Rule | None:
+    return _RULES.get(forward) if isinstance(forward, Hashable) else None
+
+
+class Lowering:
+    """Numbers a model's layers as it meets them. A layer that it meets again keeps its number.
+
+    Only code that is known to be pure is traced. A user's layer might draw random numbers or keep
+    counts, and a trace would freeze those without a word. With a rule for the `unknown` ones, all
+    are traced, and through any timer.
+    """
+
+    def __init__(self, unknown: Rule | None) -> None:
+        self.unknown = unknown
+        self.layers: list[Model] = []
+        self.random_layers: set[int] = set()
+        self._numbers: dict[int, int] = {}
+
+    def program(self, layer: Model, forward: Callable | None = None) -> ModelProgram:
+        forward = forward or forward_of(layer)
+        rule = _rule_for(unwrapped(forward)) or self.unknown
+        if rule is None or (self.unknown is None and must_be_called(forward)):
+            raise Untraceable
+        return rule(layer, self)
+
+    def parts(self, layer: Model) -> tuple[ModelProgram, ...]:
+        return tuple(map(self.program, layer.layers))
+
+    def leaf(self, layer: Model, program: LayerProgram, n_inputs: int | None = None) -> Layer:
+        number = self.number(layer)
+        if program.is_random:
+            self.random_layers.add(number)
+        return Layer(program=program, number=number, n_inputs=n_inputs, name=layer.name)
+
+    def number(self, layer: Model) -> int:
+        number = self._numbers.setdefault(layer.id, len(self.layers))
+        if number == len(self.layers):
+            self.layers.append(layer)
+        return number
+
+
+class Lowered(NamedTuple):
+    """A program, and the layers that hold its parameters."""
+
+    program: ModelProgram
+    layers: list[Model]
+    random_layers: set[int]
+    """The numbers of those that draw in prediction too."""
+    name: str
+
+    def read_params(self, is_train: bool) -> Params:
+        return tuple([read_params(layer, is_train) for layer in self.layers])
+
+    def draw_keys(self, params: Params) -> Keys:
+        """From NumPy's generator, which `fix_random_seed` seeds, and only for dropout or noise."""
+        return tuple(
+            [
+                np.random.randint(2**32, size=2, dtype=np.uint32)
+                if own.dropout_rate is not None or number in self.random_layers
+                else None
+                for number, own in enumerate(params)
+            ]
+        )
+
+    def add_gradients(self, gradients: Sequence[Values]) -> None:
+        for layer, own in zip(self.layers, gradients, strict=True):
+            for name, gradient in own.items():
+                if name not in frozen_names(layer):  # as it may be since the forward pass
+                    layer.inc_grad(name, gradient)
+
+    def keep_statistics(self, statistics: Mapping[int, Values]) -> None:
+        for number, own in statistics.items():
+            for name, value in own.items():
+                self.layers[number].set_param(name, np.array(value))  # type: ignore[arg-type]
+
+
+def lower(model: Model, forward: Callable | None = None, unknown: Rule | None = None) -> Lowered:
+    """`forward` stands in for the model's own, which may be a wrapper that is calling this."""
+    lowering = Lowering(unknown)
+    return Lowered(
+        lowering.program(model, forward), lowering.layers, lowering.random_layers, model.name
+    )

@@ -1,0 +1,1 @@
+"""Reading and checking how a Thinc model is put together."""

@@ -1,0 +1,1 @@
+"""Neurons' equations, and the derivatives that their spikes are given."""

@@ -1,0 +1,1 @@
+"""Functions of whole signals: codes, reductions, normalisation and likelihoods."""

@@ -1,0 +1,171 @@
+"""Delivery through delayed synapses, and the gradient of a delay.
+
+Delays here count steps, and are rounded (ties to even) before use. An input may start with
+`n_past` steps of history, which cause arrivals but get no output step of their own.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jaxtyping import Float
+
+from ..gradients import is_live
+from ..masking import mask_padding
+from ..types import Lengths, Signal, Weights
+
+SLOPE_RADIUS = 5
+_LAGS = np.arange(-SLOPE_RADIUS, SLOPE_RADIUS + 1)
+_BUMP = _LAGS * np.exp(-(_LAGS**2) / 2)
+SLOPE_TAPS = _BUMP / np.sum(_LAGS * _BUMP)
+"""`h[-5..5]`: `sum(h[j] * f[t + j])` is a smoothed derivative of `f` at `t`."""
+
+STEP_TAPS = np.select([_LAGS == 0, _LAGS == 1], [-1.0, 1.0])
+"""The same for `f[t + 1] - f[t]`, which feedback and spike-time gradients use."""
+
+# A convolution's cost grows with the longest delay and a gather's does not.
+_LONGEST_CONVOLVED = 16
+FEW_ROWS = 4
+
+
+def whole_steps(delay: Array, max_steps: int) -> Array:
+    return jnp.clip(jnp.round(delay), 0, max_steps).astype(jnp.int32)
+
+
+def snap(steps: Array) -> Array:
+    """`steps` rounded, with their gradient left as it is."""
+    return steps + jax.lax.stop_gradient(jnp.round(steps) - steps)
+
+
+def show_nan(values: Array, delay: Array) -> Array:
+    """Make `values` NaN where `delay` is, which rounding to an integer would hide."""
+    return values + jnp.where(jnp.isnan(delay), jnp.nan, 0)
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(0, 1, 6))
+def deliver(
+    max_steps: int,
+    n_past: int,
+    x: Signal,
+    weight: Weights,
+    delay: Weights,
+    lengths: Lengths,
+    spike_time: bool = False,
+) -> Signal:
+    """`y[t, o] = sum_i weight[o, i] * x[t - round(delay[o, i]), i]`.
+
+    A later arrival is a move along the time axis, so the tangent of a delay is minus the time
+    derivative of what its synapse delivers. In reverse mode, with `k` the rounded delay:
+
+        d_delay[o, i] = weight[o, i] * sum_t x[t - k, i] * sum_j h[j] * dY[t + j, o]
+
+    `h` is `SLOPE_TAPS` or, if `spike_time`, `STEP_TAPS`.
+    """
+    steps = whole_steps(delay, max_steps)
+    return _weigh(max_steps, n_past, steps, x, show_nan(weight, delay))
+
+
+@partial(deliver.defjvp, symbolic_zeros=True)
+def _deliver_jvp(
+    max_steps: int, n_past: int, spike_time: bool, primals: tuple, tangents: tuple
+) -> tuple[Signal, Signal]:
+    x, weight, delay, lengths = primals
+    dx, d_weight, d_delay, _ = tangents
+
+    def again(x: Signal, weight: Weights) -> Signal:
+        return deliver(max_steps, n_past, x, weight, delay, lengths, spike_time)
+
+    y = again(x, weight)
+    return y, _sum_terms(
+        y,
+        (dx, lambda: again(dx, weight)),
+        (d_weight, lambda: again(x, d_weight)),
+        (d_delay, lambda: _postpone(again(x, weight * d_delay), lengths, spike_time)),
+    )
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(0, 1, 5))
+def shift(
+    max_steps: int,
+    n_past: int,
+    x: Signal,
+    delay: Float[Array, " inputs"],
+    lengths: Lengths,
+    spike_time: bool = False,
+) -> Signal:
+    """`y[t, i] = x[t - round(delay[i]), i]`: a delay per axon, with the gradient of `deliver`."""
+    sent_at = jnp.arange(n_past, x.shape[1])[:, None] - whole_steps(delay, max_steps)[None, :]
+    sent = jnp.take_along_axis(x, jnp.maximum(sent_at, 0)[None], axis=1, mode="promise_in_bounds")
+    return show_nan(jnp.where(sent_at[None] >= 0, sent, 0), delay[None, None])
+
+
+@partial(shift.defjvp, symbolic_zeros=True)
+def _shift_jvp(
+    max_steps: int, n_past: int, spike_time: bool, primals: tuple, tangents: tuple
+) -> tuple[Signal, Signal]:
+    x, delay, lengths = primals
+    dx, d_delay, _ = tangents
+    y = shift(max_steps, n_past, x, delay, lengths, spike_time)
+    return y, _sum_terms(
+        y,
+        (dx, lambda: shift(max_steps, n_past, dx, delay, lengths, spike_time)),
+        (d_delay, lambda: _postpone(y * d_delay[None, None], lengths, spike_time)),
+    )
+
+
+def _sum_terms(like: Array, *terms: tuple[Array, Callable[[], Array]]) -> Array:
+    """Add up the terms whose tangent is not known to be zero."""
+    live = [term() for tangent, term in terms if is_live(tangent)]
+    return sum(live[1:], live[0]) if live else jnp.zeros_like(like)
+
+
+def _postpone(arrivals: Signal, lengths: Lengths, spike_time: bool) -> Signal:
+    """How `arrivals` changes, per step that it comes later."""
+    n_steps = arrivals.shape[1]
+    padded = jnp.pad(mask_padding(arrivals, lengths), ((0, 0), (SLOPE_RADIUS,) * 2, (0, 0)))
+    taps = (STEP_TAPS if spike_time else SLOPE_TAPS)[::-1]
+    moved = [float(tap) * padded[:, j : j + n_steps] for j, tap in enumerate(taps) if tap]
+    return mask_padding(sum(moved[1:], moved[0]), lengths)
+
+
+def _weigh(max_steps: int, n_past: int, steps: Array, x: Signal, weight: Weights) -> Signal:
+    padded = jnp.pad(x, ((0, 0), (max_steps - n_past, 0), (0, 0)))
+    starts = max_steps - steps
+    n_steps = x.shape[1] - n_past
+    if len(x) * n_steps <= FEW_ROWS:  # a stream's step reads one value per synapse
+        places = (starts[None] + jnp.arange(n_steps)[:, None, None]) * x.shape[2]
+        places += jnp.arange(x.shape[2])[None, None]
+        flat = padded.reshape(len(x), padded.shape[1] * x.shape[2])
+        heard = flat.at[:, places].get(mode="promise_in_bounds", wrap_negative_indices=False)
+        return jnp.matmul(
+            heard * weight[None, None], jnp.ones(x.shape[2], x.dtype), precision="highest"
+        )
+    if max_steps <= _LONGEST_CONVOLVED:
+        taps = jnp.where(
+            starts.T[None] == jnp.arange(max_steps + 1)[:, None, None], weight.T[None], 0
+        )
+        return jax.lax.conv_general_dilated(
+            padded,
+            taps,
+            (1,),
+            "VALID",
+            dimension_numbers=("NWC", "WIO", "NWC"),
+            precision="highest",
+        )
+
+    @jax.checkpoint  # or reverse mode would keep a copy of the input for every synapse
+    def fan_out(train: Array, weights: Array, starts: Array) -> Array:
+        windows = jax.vmap(lambda start: jax.lax.dynamic_slice_in_dim(train, start, n_steps))(
+            starts
+        )
+        return weights[:, None, None] * windows
+
+    total, _ = jax.lax.scan(
+        lambda total, axon: (total + fan_out(*axon), None),
+        jnp.zeros((weight.shape[0], n_steps, x.shape[0]), weight.dtype),
+        (padded.T, weight.T, starts.T),
+    )
+    return total.T

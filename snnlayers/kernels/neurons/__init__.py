@@ -1,0 +1,1 @@
+"""Kernels that are generated from a neuron's step."""

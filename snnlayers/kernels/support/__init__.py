@@ -1,0 +1,1 @@
+"""What all kernels stand on: compiling, calling, memory, vectors and threads."""

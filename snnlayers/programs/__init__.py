@@ -1,0 +1,1 @@
+"""What each layer computes, as pure functions that nest. Nothing here knows Thinc."""

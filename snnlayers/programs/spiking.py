@@ -1,0 +1,129 @@
+"""What a `SpikingLayer` computes."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from ..core.ensemble import run_neurons, run_synapses
+from ..core.limits import check_delay
+from ..core.quantities import Quantity, Statistic
+from ..core.signals.normalization import fold_normalization, normalize_batch, normalize_by_running
+from ..core.synapses.base import Synapses
+from ..core.synapses.dense import Dense, project
+from ..core.types import Lengths, Values
+from .base import Options, Result
+from .ensembles import NEEDS_TAU_SYN, NeuronKind, SynapseProgram, quantities_of, simulator
+
+_DEFAULT_STEPS = 25
+NORMALIZATION: dict[str, Quantity] = dict.fromkeys(("norm_gain", "norm_shift"), Quantity(("nO",)))
+NORMALIZATION |= dict.fromkeys(("running_mean", "running_variance"), Statistic(("nO",)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class SpikingProgram(SynapseProgram):
+    ranks = (2, 3)
+
+    neuron: NeuronKind
+    n_steps: int | None
+    recurrent: bool
+    normalize: bool
+    recurrent_delay: tuple[float, float] | None = None
+    masked_feedback: bool = False
+    checkpoint: bool = False
+    own_synapses: Synapses | None = None
+    own_feedback: Synapses | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.recurrent_delay is not None:
+            if self.recurrent_delay[0] < self.dt * (1 - 1e-6):
+                raise ValueError(
+                    f"recurrent_delay must be at least dt={self.dt:g} ms; "
+                    f"got {self.recurrent_delay}"
+                )
+            check_delay("recurrent_delay", self.recurrent_delay[1], self.dt)
+        if self.spike_time and "tau_syn" not in self.neuron.settings:
+            raise ValueError(NEEDS_TAU_SYN)
+        if self.spike_time and self.normalize:
+            raise ValueError('normalize must be False with gradient="spike_time"')
+        names = ["b", *self.synapses.values()._fields, *self.neuron.settings, *NORMALIZATION]
+        names += [] if self.feedback is None else quantities_of(self.feedback, False, "_rec")
+        for name in Counter(names) - Counter(set(names)):
+            raise ValueError(
+                f"two of the layer's values are named {name!r}; rename one of your own"
+            )
+
+    @property
+    def synapses(self) -> Synapses:
+        return super().synapses if self.own_synapses is None else self._in_step(self.own_synapses)
+
+    @property
+    def feedback(self) -> Synapses | None:
+        if self.own_feedback is not None:
+            return self._in_step(self.own_feedback)
+        if self.recurrent_delay is not None:
+            return self.delayed(*self.recurrent_delay)
+        return Dense() if self.recurrent else None
+
+    def _in_step(self, synapses: Synapses) -> Synapses:
+        return replace(synapses, dt=self.dt, spike_time=self.spike_time)
+
+    def check_differentiable(self, x: Any) -> None:
+        if self.spike_time and x.ndim == 2:
+            raise ValueError(
+                'gradient="spike_time" needs (batch, time, features) input: a 2-D batch gives '
+                "rates, which moving a spike does not change"
+            )
+
+    def describe_quantities(self) -> dict[str, Quantity]:
+        quantities = super().describe_quantities()
+        if self.feedback is not None:
+            quantities |= quantities_of(self.feedback, self.masked_feedback, "_rec")
+        return quantities | (NORMALIZATION if self.normalize else {})
+
+    def dropout_shape(self, y: Array) -> tuple[int, ...]:
+        """A neuron is dropped for a whole sample."""
+        return len(y), *[1] * (y.ndim - 2), y.shape[-1]
+
+    def apply(
+        self,
+        params: Values,
+        state: Any,
+        x: Array,
+        lengths: Lengths,
+        key: Array | None,
+        options: Options,
+    ) -> Result:
+        # Only the built-in synapses are known to be linear in their `W`.
+        is_folded = self.normalize and not options.train and self.own_synapses is None
+        if is_folded:
+            params = params | fold_normalization(params)
+        elif self.normalize and options.train:
+            # The bias cancels, and rounding noise in its gradient would set it adrift.
+            params = params | {"b": jax.lax.stop_gradient(params["b"])}
+        run, parts = simulator(options, self.checkpoint), (self.ensemble, self.bind(params))
+        normalizes = self.normalize and not is_folded
+        if x.ndim == 3 and not normalizes:
+            return self.result_of(run(*parts, state, x, lengths), options)
+
+        if x.ndim == 2 and lengths is not None:
+            lengths = lengths * (self.n_steps or _DEFAULT_STEPS)
+        if x.ndim == 2 and type(self.synapses) is Dense:  # the same current at every step
+            current = self._held(project(x, params["W"]) + params["b"][None])
+        else:
+            current, state = run_synapses(simulator(options), *parts, state, self._held(x), lengths)
+        statistics: Values = {}
+        if normalizes and options.train:
+            current, statistics = normalize_batch(params, current, lengths)
+        elif normalizes:
+            current = normalize_by_running(params, current)
+        result = self.result_of(run_neurons(run, *parts, state, current, lengths), options)
+        y = result.y.mean(axis=1) if x.ndim == 2 else result.y
+        return result._replace(y=y, statistics=statistics)
+
+    def _held(self, x: Array) -> Array:
+        return x if x.ndim == 3 else jnp.repeat(x[:, None], self.n_steps or _DEFAULT_STEPS, axis=1)

@@ -1,0 +1,120 @@
+"""Losses and metrics by name, fitted to a task."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from thinc.api import CategoricalCrossentropy, SequenceCategoricalCrossentropy
+
+from ... import checks
+from ...arrays import Host
+from ...bridge.batches.sequences import unpack
+from . import losses, spike_losses
+from .ending import Ending
+from .losses import Loss, Metric
+from .task import Task
+
+LOSSES: dict[str, Loss] = {
+    "cross_entropy": losses.cross_entropy,
+    "mse": losses.mean_squared_error,
+    "bernoulli": losses.bernoulli,
+    "poisson": losses.poisson,
+    "count": spike_losses.count_loss,
+    "rate": spike_losses.rate_loss,
+    "peak": spike_losses.peak_loss,
+    "first_spike": spike_losses.first_spike_loss,
+}
+METRICS = ("accuracy", "peak_accuracy", "log_likelihood", "cross_entropy", "mse")
+LOWER_IS_BETTER = ("cross_entropy", "mse")
+
+_THINCS = CategoricalCrossentropy | SequenceCategoricalCrossentropy
+_LEAST_SLOPE = np.float32(1e-30)
+
+
+def known_loss(loss: Any) -> str | None:
+    """The name of a loss whose meaning is known. A function of the user's has none."""
+    if isinstance(loss, type):
+        raise TypeError(f"loss is the class {loss.__name__}. Call it: {loss.__name__}()")
+    if isinstance(loss, _THINCS):
+        return "cross_entropy"
+    if loss is None or callable(loss):
+        return next((name for name, function in LOSSES.items() if function is loss), None)
+    return checks.one_of("loss", loss, LOSSES)
+
+
+def known_metric(metric: Any) -> str | None:
+    return None if metric is None or callable(metric) else checks.one_of("metric", metric, METRICS)
+
+
+def name_of(function: Any) -> str:
+    function = getattr(function, "func", function)
+    return getattr(function, "__name__", type(function).__name__)
+
+
+def loss_for(task: Task, name: str, given: Any = None) -> Loss:
+    """The loss `name`, with the gradient that the model's backprop takes."""
+    task.check_suits(name)
+    ending = task.ending
+    if name == "poisson" or (ending.kind == "poisson" and name in ("bernoulli", "cross_entropy")):
+        if name != ending.kind:
+            raise ValueError('the loss "poisson" and a SpikeGLM of that family go together')
+        return losses.poisson
+    if isinstance(given, _THINCS):
+        return partial(_with_true_figure, given)
+    if name == "cross_entropy" and ending.kind in ("values", "sigmoid"):
+        return losses.logit_cross_entropy
+    gives_logit_gradient = name in ("cross_entropy", "bernoulli")
+    if gives_logit_gradient and not ending.takes_logit_gradient and ending.kind != "values":
+        return partial(_by_outputs, name)
+    if not gives_logit_gradient and ending.takes_logit_gradient and ending.kind != "unknown":
+        return partial(_by_logits, LOSSES[name], ending)
+    return LOSSES[name]
+
+
+def metric_for(task: Task, name: str) -> Metric:
+    task.check_suits(name)
+    if name == "peak_accuracy":
+        return spike_losses.peak_accuracy
+    if name == "log_likelihood":
+        loss = losses.poisson if task.ending.kind == "poisson" else losses.bernoulli
+        return lambda outputs, targets: -loss(outputs, targets)[1]
+    if name != "accuracy":
+        named = loss_for(task, name)
+        return lambda outputs, targets: named(outputs, targets)[1]
+    if task.ending.kind == "first_spike":
+        return spike_losses.first_spike_accuracy
+    if task.form == "binary":
+        return losses.binary_accuracy
+    return spike_losses.count_accuracy if task.reduces_time else losses.accuracy
+
+
+def _with_true_figure(loss: Any, outputs: Any, targets: Any) -> tuple[Any, float]:
+    """Thinc's own figure is a squared error, and it takes labels only as a row of integers."""
+    batch = unpack(outputs)
+
+    def spelt(truths: Host) -> Host:
+        is_labels = truths.size == len(truths) and batch.data.shape[-1] > 1
+        return truths.ravel().astype(int) if is_labels else truths.astype(np.float32)
+
+    truths = spelt(targets) if batch.data.ndim == 2 else list(map(spelt, targets))
+    return loss.get_grad(outputs, truths), losses.cross_entropy(outputs, targets)[1]
+
+
+def _by_outputs(name: str, outputs: Any, targets: Any) -> tuple[Any, float]:
+    """For a last softmax or sigmoid that backprop does not skip."""
+    gradient, value = LOSSES[name](outputs, targets)
+    batch = unpack(outputs)
+    if name == "cross_entropy" and not losses.are_probabilities(batch.valid_rows(batch.data)):
+        return gradient, value
+    slope = batch.data * (1 - batch.data) if name == "bernoulli" else batch.data
+    return batch.repack(unpack(gradient).data / np.maximum(slope, _LEAST_SLOPE)), value
+
+
+def _by_logits(loss: Loss, ending: Ending, outputs: Any, targets: Any) -> tuple[Any, float]:
+    """For one that it does."""
+    gradient, value = loss(outputs, targets)
+    batch, slope = unpack(outputs), unpack(gradient).data
+    y = batch.data
+    if ending.kind == "softmax":
+        return batch.repack(y * (slope - (slope * y).sum(axis=-1, keepdims=True))), value
+    return batch.repack(slope * y * (1 if ending.kind == "poisson" else 1 - y)), value
