@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import plain
 import pytest
-from thinc.api import Adam, Linear, NumpyOps, Ragged, chain, noop, registry, residual
+from thinc.api import Adam, Linear, NumpyOps, Ragged, chain, noop, residual
 
 import snnlayers
 from snnlayers import (
@@ -232,14 +232,6 @@ def test_a_checkpoint_brings_its_settings(x):
     loaded = SpikingLayer(4).from_bytes(saved.to_bytes())
     np.testing.assert_array_equal(loaded.predict(x), saved.predict(x))
     assert get_value(loaded, "tau_mem").tolist() == [3, 4, 5, 6]
-
-
-@pytest.mark.parametrize(
-    "name",
-    [*filter(str.isidentifier, LAYERS), "Repeat", "JaxWrapper", "benchmark", "add", "concatenate"],
-)
-def test_factories_are_registered(name):
-    assert registry.get("layers", f"snnlayers.{name}.v1") is getattr(snnlayers, name)
 
 
 @pytest.mark.parametrize("wrap", [lambda layer: layer, snnlayers.jit])

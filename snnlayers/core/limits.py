@@ -35,7 +35,9 @@ def check_ensemble(
     """The kernels trust these shapes, and would read out of bounds if they were wrong."""
     batch, n_steps, n_inputs = x.shape[:3]
     width, feedback = n_outputs(params, x), ensemble.feedback
-    _check_shapes(ensemble.synapses, params.synapses, {"nO": width, "nI": n_inputs}, "")
+    sizes = _check_shapes(ensemble.synapses, params.synapses, {"nI": n_inputs}, "")
+    if params.bias is not None and params.bias.shape != (expected := (sizes.get("nO", width),)):
+        raise ValueError(f"b must have shape {expected}; got {params.bias.shape}")
     if feedback is not None:
         _check_shapes(feedback.synapses, params.feedback, {"nO": width, "nI": width}, "_rec")
     for variable in state.neurons:
@@ -50,12 +52,14 @@ def check_ensemble(
     check_fits(what, batch * per_sample + 2 * held)
 
 
-def _check_shapes(synapses: Synapses, params: Any, sizes: dict[Any, int], suffix: str) -> None:
+def _check_shapes(synapses: Synapses, params: Any, sizes: dict, suffix: str) -> dict:
+    """The first array that has a dimension not in `sizes` decides it. Returns them all."""
     for name, kind, value in zip(params._fields, synapses.values(), params, strict=True):
         shape = np.shape(value)
         if kind.is_setting and not shape:
             continue
-        found = dict(zip(kind.dims, shape, strict=False))
-        expected = tuple((found | sizes).get(dim, dim) for dim in kind.dims)
-        if shape != expected:
+        named = zip(kind.dims, shape, strict=False)
+        sizes = {dim: size for dim, size in named if isinstance(dim, str)} | sizes
+        if shape != (expected := tuple(sizes.get(dim, dim) for dim in kind.dims)):
             raise ValueError(f"{name}{suffix} must have shape {expected}; got {shape}")
+    return sizes

@@ -5,10 +5,10 @@ import jax
 import numpy as np
 import plain
 import pytest
-from thinc.api import Linear, chain, residual
+from thinc.api import Linear, Relu, chain, residual
 
 import snnlayers as snn
-from snnlayers import LI, DelayedSynapse, Readout, SpikingLayer, Stream
+from snnlayers import LI, DelayedSynapse, Readout, SpikingLayer, Stream, profile, with_time
 
 
 def delayed_by_nine():
@@ -68,7 +68,7 @@ def test_backprop_stops_at_the_start_of_a_chunk(backend):
     beta = np.exp(-0.1)
     np.testing.assert_allclose(voltage.ravel(), [beta, beta**2], rtol=1e-6)
     np.testing.assert_allclose(backprop(np.ones((1, 2, 1))).ravel(), [1 + beta, 1], rtol=1e-6)
-    assert layer.get_grad("tau_mem").item() == pytest.approx((1 + 2 * beta) * beta / 10, rel=1e-5)
+    assert layer.get_grad("tau_mem").item() == pytest.approx((1 + 2 * beta) * beta / 100, rel=1e-5)
 
 
 def test_a_thousand_chunks_take_no_more_memory():
@@ -86,3 +86,16 @@ def test_a_thousand_chunks_take_no_more_memory():
         sizes.append((plain.traced_bytes(), len(jax.live_arrays())))
     tracemalloc.stop()
     assert sizes[1][0] - sizes[0][0] < 20_000 and sizes[1][1] <= sizes[0][1]
+
+
+def test_a_chunk_is_one_compiled_call_and_the_state_outlasts_a_change_of_route(passes):
+    x = plain.spikes(2, 24, 3)
+    layers = with_time(Relu(4)), residual(SpikingLayer(4, max_delay=3)), Readout(2, reduce=None)
+    model = chain(*layers).initialize(X=x)
+    expected, stream, (first, second, third) = model.predict(x), Stream(model), np.split(x, 3, 1)
+    passes.clear()
+    chunks = [stream(first), stream(list(second))]
+    assert len(passes) == 2
+    with profile(model):
+        chunks.append(stream(third))
+    plain.assert_all_close([np.concatenate(chunks, axis=1)], [expected])

@@ -34,7 +34,7 @@ def test_training_under_jit_and_jax_ops_matches_numpy_ops(make, passes):
 
 @pytest.mark.parametrize(
     "name",
-    ["ClippedLinear", "Dish", "HardSigmoid", "HardSwish", "HardSwishMobilenet", "Sigmoid", "Swish"],
+    ["ClippedLinear", "HardSigmoid", "HardSwish", "HardSwishMobilenet", "Sigmoid", "Swish"],
 )
 def test_stock_activations_have_thincs_own_gradients(name, passes):
     x, dy, results = 3 * plain.noise(6, 3), plain.noise(6, 3), []
@@ -44,6 +44,25 @@ def test_stock_activations_have_thincs_own_gradients(name, passes):
         results.append([y, backprop(dy), *plain.take_gradients(model)])
     plain.assert_all_close(*results)
     assert len(passes) == 1
+
+
+@pytest.mark.parametrize("name", ["ReluK", "Maxout"])
+def test_at_a_bound_or_a_tie_too(name):
+    x, results = np.zeros((6, 3), np.float32), []
+    model = getattr(thinc.api, name)(3).initialize(X=x)
+    for form in (model, jit(model)):
+        results.append([form.begin_update(x)[1](x + 1), *plain.take_gradients(model)])
+    plain.assert_all_close(*results)
+
+
+def test_dish_has_its_true_gradient():
+    """Thinc's own backprop takes the slope at the layer's input."""
+    x = plain.noise(6, 3)
+    model = thinc.api.Dish(3).initialize(X=x)
+    z = np.float64(x @ model.get_param("W").T)
+    slope = 0.5 + z / np.sqrt(1 + z**2) - 0.5 * z**3 / (1 + z**2) ** 1.5
+    dx = jit(model).begin_update(x)[1](np.ones_like(x))
+    plain.assert_all_close([dx], [slope @ model.get_param("W")])
 
 
 def test_checkpoints_copies_and_pickles(backend, tmp_path):

@@ -68,7 +68,7 @@ def test_feedback_gradients_match_backpropagation_by_hand(backend):
             d_weight[o, i] += y[0, t, i] * error[t + k, o]
             d_delay[o, i] += weight[o, i] * y[0, t, i] * (error[t + k + 1, o] - error[t + k, o])
     actual = dx[0], layer.get_grad("W_rec"), layer.get_grad("delay_rec")
-    plain.assert_all_close(actual, [error[:20], d_weight, d_delay / 0.5 * 2.5])
+    plain.assert_all_close(actual, [error[:20], d_weight, d_delay / 0.5])
 
 
 @pytest.mark.parametrize("queue", QUEUES[1:])

@@ -52,9 +52,13 @@ def with_learned_settings():
     )
 
 
+def spikes():
+    return np.random.default_rng(0).random((8, 12, 5)).round()
+
+
 def train_learned_settings(model, checkpoint, callbacks=()):
     """The optimizer comes back too, for its averages."""
-    X, optimizer = np.random.default_rng(0).random((8, 12, 5)).round(), Adam(0.05, L2=0.01)
+    X, optimizer = spikes(), Adam(0.05, L2=0.01)
     options = {"epochs": 4, "batch_size": 4, "loss": "bernoulli", "callbacks": callbacks}
     snn.fit(model, (X, X[..., :4]), optimizer=optimizer, checkpoint=checkpoint, **options)
     return model.predict(X), optimizer

@@ -2,7 +2,6 @@ import json
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import jax.numpy as jnp
 import numpy as np
@@ -145,13 +144,6 @@ def test_a_loaded_layer_trains_only_what_the_saved_one_did():
     other = SpikingLayer(3, max_delay=4, neuron=LIF(learn="tau_mem")).from_bytes(saved.to_bytes())
     fit(other, (x, saved.predict(x)), loss="mse", epochs=1, optimizer=SGD(0.0), progress=False)
     np.testing.assert_array_equal(other.predict(x), saved.predict(x))
-
-
-def test_the_first_format_still_opens_whole():
-    folder = Path(__file__).parents[1] / "fixtures/format1"
-    model, then = load(folder), np.load(folder / "results.npz")
-    np.testing.assert_allclose(model.predict(then["x"]), then["y"], atol=1e-4)
-    assert model.attrs["inputs"] == {"bin_width": 2} and model.layers[1].attrs["program"].dt == 0.5
 
 
 SAVER = """

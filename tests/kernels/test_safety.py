@@ -95,7 +95,7 @@ if __name__ == "__main__":
 def test_a_damaged_kernel_cache_is_written_anew(tmp_path):
     (tmp_path / "job.py").write_text(
         """
-from snnlayers.kernels.compiling import kernel, writes
+from snnlayers.kernels.support.compiling import kernel, writes
 import numpy as np
 
 @kernel((writes(1),))

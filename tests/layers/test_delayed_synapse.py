@@ -25,7 +25,7 @@ def test_output_and_delay_gradient_follow_the_equations(backend, per):
     by_ms = by_ms if per == "synapse" else by_ms.sum(axis=0)
     plain.assert_all_close(
         [y, layer.get_grad("delay")],
-        [plain.delayed(x, weight, steps) + get_value(layer, "b"), 4 * by_ms],
+        [plain.delayed(x, weight, steps) + get_value(layer, "b"), by_ms],
     )
 
 

@@ -68,7 +68,7 @@ def ready():
             lambda: LIF().predict(np.ones((2, 3))),
             r"must be \(batch, time, features\) or .*got shape",
         ),
-        (lambda: LI().from_bytes(ready().to_bytes()), "the checkpoint has SpikingProgram"),
+        (lambda: LI().from_bytes(ready().to_bytes()), "the checkpoint has SpikingLayer"),
     ],
 )
 def test_a_mistake_is_named_with_its_value_and_what_is_allowed(mistake, message):

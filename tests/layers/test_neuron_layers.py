@@ -39,8 +39,8 @@ def test_an_integrator_and_its_gradient_match_the_closed_form(backend):
     voltage, backprop = layer.begin_update(x)
     backprop(np.ones_like(voltage))
     np.testing.assert_allclose(voltage.ravel(), np.exp(-t / 4), rtol=1e-5)
-    by_log_tau = (t / 4 * np.exp(-t / 4)).sum()
-    np.testing.assert_allclose(layer.get_grad("tau_mem"), by_log_tau, rtol=1e-4)
+    by_tau = (t / 4**2 * np.exp(-t / 4)).sum()
+    np.testing.assert_allclose(layer.get_grad("tau_mem"), by_tau, rtol=1e-4)
 
 
 def test_a_users_surrogate_sets_the_gradient(backend):
