@@ -77,7 +77,7 @@ def forward(model: Model, X: Any, is_train: bool, route: Route = PLAIN) -> tuple
 
 @lowers(forward)
 def _lower(layer: Model, lowering: Lowering) -> ModelProgram:
-    return lowering.leaf(layer, program_of(layer), _n_inputs(layer))
+    return lowering.leaf(layer, program_of(layer), layer.maybe_get_dim("nI"))
 
 
 def predict_alone(layer: Model, X: Any) -> Any:
@@ -94,10 +94,6 @@ def read_input(model: Model, X: Any) -> Batch:
 def check_shape(model: Model, shape: tuple[int, ...]) -> None:
     """Check an input's rank and its width."""
     program = program_of(model)
-    program.check_shape(model.name, shape, _n_inputs(model))
-    if isinstance(program, NeuronProgram) and not model.has_dim("nI"):
+    program.check_shape(model.name, shape, n_inputs := model.maybe_get_dim("nI"))
+    if n_inputs is None and isinstance(program, NeuronProgram):
         check_settings(model, program.width(shape))
-
-
-def _n_inputs(layer: Model) -> int | None:
-    return layer.get_dim("nI") if layer.has_dim("nI") else None

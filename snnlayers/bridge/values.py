@@ -133,14 +133,15 @@ def read_params(layer: Model, is_train: bool) -> LayerParams:
         trained = {name: layer.get_param(name) for name in layer.param_names}
     else:
         for name, kind in program.quantities.items():
-            if not _is_set(layer, name, kind):
-                raise _uninitialized(layer, name)
-            if kind.learned:
-                (statistics if isinstance(kind, Statistic) else trained)[name] = layer.get_param(
-                    name
-                )
-            else:
-                fixed[name] = _read_fixed(layer, name, kind)
+            try:
+                if kind.learned:
+                    (statistics if isinstance(kind, Statistic) else trained)[name] = (
+                        layer.get_param(name)
+                    )
+                else:
+                    fixed[name] = _read_fixed(layer, name, kind)
+            except KeyError:
+                raise _uninitialized(layer, name) from None
     for name in frozen_names(layer):
         if layer.has_param(name):
             is_statistic = program and isinstance(program.quantities[name], Statistic)

@@ -57,6 +57,10 @@ class Layer(ModelProgram):
     n_inputs: int | None = None
     name: str = field(default="", compare=False)
 
+    def __hash__(self) -> int:
+        """It is taken at every call, and all of the program's settings would take too long."""
+        return hash((type(self.program), self.number, self.n_inputs))
+
     @property
     def calls(self) -> tuple[int, ...]:
         return (self.number,)

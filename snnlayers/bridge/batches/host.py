@@ -1,5 +1,6 @@
 """Arrays on their way between NumPy, where Thinc keeps them, and JAX."""
 
+import math
 import mmap
 from typing import Any
 
@@ -29,7 +30,7 @@ def is_discrete(array: Host) -> bool:
 
 def compact(array: Host) -> Host:
     """Bools and bytes as bytes, which are a quarter of the traffic; all else as float32."""
-    return array.astype(np.uint8 if array.dtype in (bool, np.uint8) else np.float32, copy=False)
+    return array.astype(np.uint8 if array.dtype.char in "?B" else np.float32, copy=False)
 
 
 def to_host(result: jax.Array) -> Host:
@@ -57,7 +58,7 @@ class _Adopted:
 
 def free_zeros(shape: tuple[int, ...]) -> Host:
     """Float32 zeros that take neither time nor memory until they are touched."""
-    n_bytes = 4 * int(np.prod(shape))
+    n_bytes = 4 * math.prod(shape)
     if n_bytes < LARGE:
         return np.zeros(shape, np.float32)
     return np.frombuffer(mmap.mmap(-1, n_bytes, access=mmap.ACCESS_COPY), np.float32).reshape(shape)

@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from thinc.types import Padded, Ragged
@@ -13,8 +12,7 @@ from ...arrays import Host, as_numbers
 _SHORTEST_BUCKET = 16
 
 
-@dataclass(frozen=True)
-class Batch:
+class Batch(NamedTuple):
     """Samples in the caller's order, and the way back to the container that they came in."""
 
     data: Host
@@ -55,6 +53,8 @@ class Batch:
 
 def unpack(X: Any) -> Batch:
     """Read an array, a list of (time, features) arrays, a `Ragged` or a `Padded`."""
+    if type(X) is np.ndarray:
+        return Batch(as_numbers(X), None, _as_it_is)
     if isinstance(X, Padded):
         order = np.asarray(X.indices)
         places = np.argsort(order)
@@ -87,7 +87,11 @@ def unpack(X: Any) -> Batch:
         return _laid_out(
             samples, samples[0][:0].astype(dtype), lambda y: [y[i, :n] for i, n in enumerate(sizes)]
         )
-    return Batch(as_numbers(X), None, lambda y: y)
+    return Batch(as_numbers(X), None, _as_it_is)
+
+
+def _as_it_is(y: Host) -> Host:
+    return y
 
 
 def _laid_out(samples: list[Host], like: Host, repack: Callable[[Host], Any]) -> Batch:

@@ -1,6 +1,6 @@
 """`lower`: the one way from a Thinc model to a pure program."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -16,7 +16,8 @@ from ..values import read_params
 
 Rule: TypeAlias = Callable[[Model, "Lowering"], ModelProgram]
 
-_RULES: dict[Any, Rule] = {}
+_RULES: dict[int, Rule] = {}
+"""By the `id` of a `forward`, since that of a user's layer need not be hashable."""
 
 
 class Untraceable(Exception):
@@ -25,15 +26,11 @@ class Untraceable(Exception):
 
 def lowers(forward: Callable) -> Callable[[Rule], Rule]:
     """Register how the layers with this `forward`, which must be pure, become a program."""
-    return lambda rule: _RULES.setdefault(forward, rule)
+    return lambda rule: _RULES.setdefault(id(forward), rule)
 
 
 def has_rule(forward: Any) -> bool:
-    return _rule_for(unwrapped(forward)) is not None
-
-
-def _rule_for(forward: Any) -> Rule | None:
-    return _RULES.get(forward) if isinstance(forward, Hashable) else None
+    return _RULES.get(id(unwrapped(forward))) is not None
 
 
 class Lowering:
@@ -52,7 +49,7 @@ class Lowering:
 
     def program(self, layer: Model, forward: Callable | None = None) -> ModelProgram:
         forward = forward or forward_of(layer)
-        rule = _rule_for(unwrapped(forward)) or self.unknown
+        rule = _RULES.get(id(unwrapped(forward))) or self.unknown
         if rule is None or (self.unknown is None and must_be_called(forward)):
             raise Untraceable
         return rule(layer, self)
@@ -98,8 +95,9 @@ class Lowered(NamedTuple):
 
     def add_gradients(self, gradients: Sequence[Values]) -> None:
         for layer, own in zip(self.layers, gradients, strict=True):
+            frozen = frozen_names(layer)  # perhaps since the forward pass
             for name, gradient in own.items():
-                if name not in frozen_names(layer):  # as it may be since the forward pass
+                if name not in frozen:
                     layer.inc_grad(name, gradient)
 
     def keep_statistics(self, statistics: Mapping[int, Values]) -> None:
