@@ -110,8 +110,12 @@ def test_every_route_gives_what_a_plain_call_does(name, tmp_path):
     plain.assert_all_close(outputs, [y] * len(outputs))
 
     if x.ndim > 2 and y.ndim > 2:
-        stream, run, (first, second) = snn.Stream(model), jax.jit(apply.run), np.split(x, 2, 1)
-        begun = run(params, first)
-        carried = [begun.y, run(params, second, state=begun.state).y]
+        stream, run, (first, second) = (
+            snn.Stream(model),
+            jax.jit(apply.run_chunk),
+            np.split(x, 2, 1),
+        )
+        begun = run(params, None, first)
+        carried = [begun.y, run(params, begun.state, second).y]
         chunks = [stream(first), stream(second)], carried
         plain.assert_all_close([np.concatenate(parts, 1) for parts in chunks], [y, y])

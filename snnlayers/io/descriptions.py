@@ -1,5 +1,7 @@
 """Format 2 of a layer: its factory and public arguments as plain data. Reading it runs no code."""
 
+import inspect
+from collections.abc import Callable
 from dataclasses import fields, replace
 from typing import Any
 
@@ -53,6 +55,12 @@ def build_layer(description: dict[str, Any], present: Model | None = None) -> Mo
     return layer
 
 
+def _factory(name: str) -> Callable[..., Model]:
+    if not name.startswith("snnlayers.") or not registry.has("layers", name):
+        raise ValueError(f"no installed package has the layer {name!r}")
+    return registry.get("layers", name)
+
+
 def _encode(value: Any) -> Any:
     if isinstance(value, Call):
         return {"factory": value.factory, "arguments": _encode_all(value.arguments)}
@@ -78,11 +86,9 @@ def _encode_all(values: dict[str, Any]) -> dict[str, Any]:
 def _decode(data: Any, present: Any) -> Any:
     match data:
         case {"factory": str(factory), "arguments": dict(arguments)}:
-            if not factory.startswith("snnlayers.") or not registry.has("layers", factory):
-                raise ValueError(f"no installed package has the layer {factory!r}")
             known = present.arguments if isinstance(present, Call) else {}
             decoded = {name: _decode(value, known.get(name)) for name, value in arguments.items()}
-            return registry.get("layers", factory)(**decoded)
+            return _factory(factory)(**decoded)
         case {"class": str(name), "arguments": dict(arguments)}:
             return _CLASSES[checks.one_of("a stored class", name, _CLASSES)](**arguments)
         case {"function": name}:
@@ -101,7 +107,10 @@ def _decode(data: Any, present: Any) -> Any:
 def _serialize(_: Any, program: LayerProgram, name: str, layer: Model) -> bytes:
     if name != "program":
         raise TypeError("Thinc leaves out an attr that cannot be stored, such as a user's function")
-    return srsly.msgpack_dumps({"snnlayers_format": FORMAT} | describe_layer(layer))
+    description = describe_layer(layer)
+    for size in ("nO", "nI"):  # Thinc stores them, and they may still be unknown
+        description["arguments"].pop(size, None)
+    return srsly.msgpack_dumps({"snnlayers_format": FORMAT} | description)
 
 
 @deserialize_attr.register(LayerProgram)
@@ -109,11 +118,13 @@ def _deserialize(present: LayerProgram, saved: bytes, name: str, layer: Model) -
     description = srsly.msgpack_loads(saved)
     version = description.get("snnlayers_format", 1)
     if version == 1:
-        description = migration.layer_description(description, layer)
+        description = migration.layer_description(description)
     elif version != FORMAT:
         raise ValueError(
             f"the checkpoint has format {version!r}, and this snnlayers reads up to {FORMAT}"
         )
+    if "nO" in inspect.signature(_factory(description["factory"])).parameters:
+        description["arguments"]["nO"] = layer.maybe_get_dim("nO")
     stored = build_layer(description, layer)
     if type(program := program_of(stored)) is not type(present):
         raise ValueError(

@@ -44,7 +44,7 @@ _RENAMED = {"delay_rec_range": "recurrent_delay", "size": "kernel_size"}
 _NOT_FOR_READOUTS = ("per", "learn_delays", "masked", "queue")
 
 
-def layer_description(old: dict[str, Any], layer: Model) -> dict[str, Any]:
+def layer_description(old: dict[str, Any]) -> dict[str, Any]:
     """Format 2 of a layer. Its settings get stand-ins, as the file has their values apart."""
     kind, fields = old["type"], {_RENAMED.get(k, k): _value(v) for k, v in old["settings"].items()}
     if kind == "NeuronProgram":
@@ -64,8 +64,6 @@ def layer_description(old: dict[str, Any], layer: Model) -> dict[str, Any]:
         fields["recurrent_mask"] = 1
     if factory == "SpikingLayer":
         fields["neuron"] = _neuron(old["settings"]["neuron"]["settings"], fields["dt"])
-    if factory == "Conv2d":
-        fields["nO"] = layer.get_dim("nO")
     if factory == "SpikeGLM":
         fields["basis"] = "delay" if fields.pop("by_delay") else "lags"
     return _call(factory, fields) | changes

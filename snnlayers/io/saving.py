@@ -10,7 +10,6 @@ from typing import Any
 
 from thinc.api import Model
 
-from ..bridge.models.freezing import apply_freezing
 from ..bridge.models.structure import check_layer
 from ..bridge.updates import framework_shims
 from . import architecture
@@ -117,7 +116,6 @@ def _rebuild(config: dict[str, Any], weights: bytes) -> Model:
         raise ValueError("it wraps another framework's model, and loading that could run code")
     model.from_bytes(weights)
     model.attrs["inputs"] = config["inputs"]
-    apply_freezing(model)
     return model
 
 

@@ -42,7 +42,7 @@ def DelayedSynapse(
     program = DelayedSynapseProgram(
         max_delay=max_delay,
         per=per,
-        learn_delays=learn_delays,
+        learn_delays=bool(learn_delays),
         masked=mask is not None,
         queue=queue,
         gradient=checks.one_of("gradient", gradient, ("surrogate", "spike_time")),

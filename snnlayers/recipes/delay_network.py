@@ -60,18 +60,18 @@ def count_dropped(
     weight: Any, delays: Any, *, n_steps: int = 10_000, queue: Queue = "lossless"
 ) -> int:
     """How many spikes the queues drop in that run."""
-    under_way = _final_lines(*_checked(weight, delays, n_steps, queue, timed=False))
+    under_way = _final_lines(*_checked(weight, delays, n_steps, queue, spike_time=False))
     return int(np.sum(np.asarray(under_way.get("dropped", 0))))
 
 
 class _Settings(NamedTuple):
     n_steps: int
     queue: Queue | None
-    timed: bool
+    spike_time: bool
 
 
 def _checked(
-    weight: Any, delays: Any, n_steps: int, queue: Queue | None, timed: bool
+    weight: Any, delays: Any, n_steps: int, queue: Queue | None, spike_time: bool
 ) -> tuple[_Settings, Array, Array]:
     if np.ndim(weight) != 2 or not np.shape(weight) == np.shape(delays) == np.shape(weight)[::-1]:
         shapes = f"{np.shape(weight)} and {np.shape(delays)}"
@@ -80,11 +80,15 @@ def _checked(
         raise ValueError(f"delays must be at least 0 ms; got {np.min(delays)}")
     n_steps, queue = checks.count("n_steps", n_steps), None if queue is None else check_queue(queue)
     checks.fits_in_memory(f"{n_steps} steps", 16 * n_steps * len(weight))
-    return _Settings(n_steps, queue, timed), jnp.asarray(weight, float), jnp.asarray(delays, float)
+    return (
+        _Settings(n_steps, queue, spike_time),
+        jnp.asarray(weight, float),
+        jnp.asarray(delays, float),
+    )
 
 
 def _run(settings: _Settings, weight: Array, delays: Array, checkpoint: bool = False) -> tuple:
-    n, (n_steps, queue, timed) = len(weight), settings
+    n, (n_steps, queue, spike_time) = len(weight), settings
     # The delays' values may not be known yet, but none that outlasts the run matters.
     lines = core.DelayLine(n_steps * DT, DT, queue or "newest", timed=True)
     wiring, coupling = lines.connect(jnp.ones_like(weight), delays.T), jnp.roll(weight, -1, axis=1)
@@ -94,7 +98,7 @@ def _run(settings: _Settings, weight: Array, delays: Array, checkpoint: bool = F
         spikes = core.spike(voltage - 1, core.SuperSpike(slope=1))
         rise = (project(line, coupling) + stimulus) * DT
         after = math.exp(-DT / TAU_MEM) * voltage + rise
-        if timed:  # a neuron that is reset late starts to charge late
+        if spike_time:  # a neuron that is reset late starts to charge late
             after = jnp.where(voltage >= 1, -lateness * jax.lax.stop_gradient(rise), after)
         else:
             after = (1 - spikes) * after
@@ -108,8 +112,8 @@ def _run(settings: _Settings, weight: Array, delays: Array, checkpoint: bool = F
         if queue is not None:
             arrivals, under_way = lines.step(wiring, under_way, sent[None])
             line = math.exp(-DT / TAU_SYN) * line + arrivals[0]
-        state = after, line, lateness, sent if timed else previous_sent, under_way
-        return state, (voltage, previous_sent if timed else spikes)
+        state = after, line, lateness, sent if spike_time else previous_sent, under_way
+        return state, (voltage, previous_sent if spike_time else spikes)
 
     start = *[jnp.zeros(n, weight.dtype)] * 4, lines.init(1, n, n, weight.dtype)
     stimulus = (jnp.arange(n_steps) < round(STIMULUS_MS / DT)).astype(weight.dtype)

@@ -11,7 +11,6 @@ from thinc.api import Adam, Model
 
 from .. import checks
 from ..bridge.models.first_calls import check_gradient_kinds
-from ..bridge.models.freezing import apply_freezing
 from ..bridge.models.structure import check_layer, program_of
 from ..bridge.routes.repeating import for_training_loop
 from ..bridge.routes.sharding import spans_processes
@@ -95,7 +94,6 @@ def fit(
     optimizer, factors = _optimizer_for(model, optimizer, learn_rates), as_schedule(schedule)
     get_dt(model)
     check_gradient_kinds(model)
-    apply_freezing(model)
 
     with ExitStack() as stack:
         goal = prepare(model, sets, batch_size, loss, metric)

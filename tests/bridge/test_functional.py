@@ -114,7 +114,7 @@ def test_state_passes_through_a_users_combinator(x):
     expected, (params, apply), stream = model.predict(x), snn.to_jax(model), snn.Stream(model)
     state, carried, streamed = None, [], []
     for chunk in np.split(x, 3, axis=1):
-        y, state, *_ = apply.run(params, chunk, state=state)
+        y, state, *_ = apply.run_chunk(params, state, chunk)
         carried.append(y), streamed.append(stream(chunk))
     plain.assert_all_close([np.concatenate(ys, 1) for ys in (carried, streamed)], [expected] * 2)
 
@@ -124,7 +124,7 @@ def test_a_gradient_flows_through_carried_state(x):
 
     def in_chunks(params):
         def step(state, chunk):
-            result = apply.run(params, chunk, state=state)
+            result = apply.run_chunk(params, state, chunk)
             return result.state, result.y.sum()
 
         first, *others = np.split(x, 3, axis=1)
@@ -139,3 +139,28 @@ def test_thincs_concatenate_is_lowered(x):
     model = concatenate(snn.Readout(2), snn.Readout(3)).initialize(X=x)
     params, apply = snn.to_jax(model)
     plain.assert_all_close([apply(params, x)], [model.predict(x)])
+
+
+def test_a_mistyped_key_or_another_models_state_is_refused(x):
+    params, apply = snn.to_jax(chain(snn.SpikingLayer(3), snn.LI()).initialize(X=x))
+    with pytest.raises(ValueError, match="earlier result of this model"):
+        apply.run_chunk(params, apply.run(params, x).state[:1], x)
+    params["0.SpikingLayer"]["delay"] = jnp.ones((3, 4))
+    with pytest.raises(ValueError, match=r"must have the keys .*'W', 'b'.*; got .*'delay'"):
+        apply(params, x)
+
+
+def test_only_a_chunk_leaves_a_short_samples_votes_unscaled(x):
+    model = snn.Readout(2).initialize(X=x)
+    params, apply = snn.to_jax(model)
+    found = apply.run(params, x[:, :4]).y, apply.run_chunk(params, None, x[:, :4]).y
+    plain.assert_all_close(found, [model.predict(x[:, :4]), snn.Stream(model)(x[:, :4])])
+
+
+@pytest.mark.parametrize("before", [lambda model: model, lambda model: snn.unfreeze(model)])
+def test_a_stock_layer_read_from_a_file_is_frozen_in_a_plain_loop(x, before):
+    saved = snn.freeze(Linear(2, 4).initialize(), "W")
+    layer = before(Linear(2, 4)).from_bytes(saved.to_bytes())
+    layer.begin_update(x[0])[1](np.ones((12, 2), np.float32))
+    layer.finish_update(Adam(0.1))
+    assert (layer.get_param("W") == saved.get_param("W")).all() and layer.get_param("b").all()

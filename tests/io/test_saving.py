@@ -199,3 +199,11 @@ snn.save(thinc.api.chain(thinc.api.Relu(3, 2), snn.SpikingLayer(4, 3)).initializ
 print(snn.load(sys.argv[2]).get_dim("nO"))
 """
     assert plain.run_python(script, tmp_path, tmp_path / "model").stdout == "4\n"
+
+
+def test_thinc_finds_that_a_layer_without_sizes_can_read_its_file():
+    def make():
+        return Readout(max_delay=2)
+
+    saved = make().initialize(X=np.ones((1, 2, 3)), Y=np.eye(2))
+    assert make().can_from_bytes(saved.to_bytes())

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from thinc.api import Model
+from thinc.api import Model, deserialize_attr
 
 from ..thinc_internals import forget_gradient, forward_of
 from .structure import program_of
@@ -18,13 +18,28 @@ def frozen_names(layer: Model) -> Sequence[str]:
 def apply_freezing(model: Model) -> None:
     """Make the layers follow their attrs."""
     for node in model.walk():
-        _drop_gradients(node)
-        names, forward = tuple(frozen_names(node)), forward_of(node)
-        if program_of(node) is None and (names or wrappers(forward, FrozenForward)):
-            forward, init = without(forward, FrozenForward), without(node.init, KeepingInit)
-            if names:
-                forward, init = FrozenForward(forward), KeepingInit(init, names)
-            node.replace_callbacks(forward, init=init)
+        _follow(node)
+
+
+def _follow(layer: Model) -> None:
+    _drop_gradients(layer)
+    names, forward = tuple(frozen_names(layer)), forward_of(layer)
+    if program_of(layer) is None and (names or wrappers(forward, FrozenForward)):
+        forward, init = without(forward, FrozenForward), without(layer.init, KeepingInit)
+        if names:
+            forward, init = FrozenForward(forward), KeepingInit(init, names)
+        layer.replace_callbacks(forward, init=init)
+
+
+@deserialize_attr.register(type(None))
+@deserialize_attr.register(list)
+def _read_attr(present: Any, saved: bytes, name: str, layer: Model) -> Any:
+    """Thinc's own way to read an attr, after which a layer that was saved frozen is frozen."""
+    value = deserialize_attr.dispatch(object)(present, saved, name, layer)
+    if name == "frozen" and isinstance(value, list):
+        layer.attrs[name] = value
+        _follow(layer)
+    return value
 
 
 @dataclass(frozen=True)

@@ -37,21 +37,21 @@ def to_jax(model: Model) -> tuple[dict[str, Values], "PureModel"]:
 
     `apply(params, X, lengths=None, key=None)` predicts. Given a random `key`, it runs as in
     training: with dropout, normalised by the batch, and with any rate penalty in its gradient.
-    `apply.run` also takes and gives the state and the running statistics.
+    `apply.run` gives the penalty and the running statistics too. `apply.run_chunk` carries state.
     """
     check_gradient_kinds(check_layer("model", model))
     params = {
         label: jax.tree.map(jnp.array, _params_of(layer))
         for label, layer in _labelled(model).items()
     }
-    return params, PureModel(model)
+    return params, PureModel(model, params)
 
 
 class PureModel:
     """The `apply` of `to_jax`. It holds copies, so the model may change without it."""
 
-    def __init__(self, model: Model) -> None:
-        lowered = lower(model, unknown=lower_as_it_is)
+    def __init__(self, model: Model, params: ByLayer) -> None:
+        lowered, self._names = lower(model, unknown=lower_as_it_is), _names_in(params)
         labels = {layer.id: label for label, layer in _labelled(model).items()}
         self._program, self._labels = (
             lowered.program,
@@ -62,12 +62,11 @@ class PureModel:
         self.__name__ = "apply"
 
     def __call__(self, params: ByLayer, X: Any, lengths: Lengths = None, key: Any = None) -> Array:
-        if key is None and any(own.rate_penalty is not None for own in self._stored):
+        has_penalty = any(own.rate_penalty is not None for own in self._stored)
+        if has_penalty and key is None:
             params = refusing_derivatives(_PENALTY_NEEDS_A_LOSS, params)
-        result = self._apply(params, X, lengths, Options(train=key is not None), key)
-        if key is None or result.penalty is None:
-            return result.y
-        return adding_to_loss(result.y, result.penalty)
+        y, *_, penalty = self.run(params, X, lengths, key)
+        return adding_to_loss(y, penalty) if has_penalty and key is not None else y
 
     def run(
         self,
@@ -76,26 +75,32 @@ class PureModel:
         lengths: Lengths = None,
         key: Any = None,
         *,
-        state: States | None = None,
         statistics: ByLayer | None = None,
     ) -> Result:
         """A result with `y`, `state`, `statistics` and `penalty`, which is yours to add to a loss.
 
-        To go on from it, pass its `state`; as in a `Stream`, a readout reduces each chunk. In
-        training pass its `statistics` too, and in the end give them to `set_params`.
+        In training, pass its `statistics` to the next call, and in the end to `set_params`.
         """
-        options = Options(train=key is not None, in_chunks=True)
-        result = self._apply(params, X, lengths, options, key, state or (), statistics)
-        before = {
-            label: own.statistics
-            for label, own in zip(self._labels, self._stored, strict=True)
-            if own.statistics
-        }
-        after = {self._labels[number]: own for number, own in result.statistics.items()}
-        penalty = jnp.zeros(()) if result.penalty is None else result.penalty
-        return result._replace(statistics=before | dict(statistics or {}) | after, penalty=penalty)
+        return self._run(params, X, lengths, Options(train=key is not None), key, (), statistics)
 
-    def _apply(
+    def run_chunk(
+        self,
+        params: ByLayer,
+        state: States | None,
+        X: Any,
+        lengths: Lengths = None,
+        key: Any = None,
+        *,
+        statistics: ByLayer | None = None,
+    ) -> Result:
+        """`run` from an earlier result's `state`, or from rest with None, as a `Stream` does it."""
+        options = Options(train=key is not None, in_chunks=True)
+        result = self._run(params, X, lengths, options, key, state or (), statistics)
+        if state and len(state) != len(result.state):
+            raise ValueError("state must be that of an earlier result of this model")
+        return result
+
+    def _run(
         self,
         params: ByLayer,
         X: Any,
@@ -113,10 +118,24 @@ class PureModel:
                 own._replace(statistics=statistics[label]) if statistics and own.statistics else own
             )
 
+        if (names := _names_in(params)) != self._names:
+            raise ValueError(f"params must have the keys {self._names}; got {names}")
         values = tuple(map(with_given, self._labels, self._stored))
         lengths = None if lengths is None else jnp.asarray(lengths)
         keys = self._noise if key is None else tuple(jax.random.split(key, len(values)))
-        return self._program.apply(values, state, jnp.asarray(X), lengths, keys, options)
+        result = self._program.apply(values, state, jnp.asarray(X), lengths, keys, options)
+        before = {
+            label: own.statistics
+            for label, own in zip(self._labels, self._stored, strict=True)
+            if own.statistics
+        }
+        after = {self._labels[number]: own for number, own in result.statistics.items()}
+        penalty = jnp.zeros(()) if result.penalty is None else result.penalty
+        return result._replace(statistics=before | dict(statistics or {}) | after, penalty=penalty)
+
+
+def _names_in(params: ByLayer) -> dict[str, list[str]]:
+    return {label: sorted(own) for label, own in params.items()}
 
 
 def set_params(model: Model, params: ByLayer, statistics: ByLayer | None = None) -> Model:
