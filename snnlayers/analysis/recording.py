@@ -189,10 +189,11 @@ def _pathways(call: LayerCall, outputs: Any) -> Iterator[tuple[Host, Host]]:
         yield x, count_receivers(weight.reshape(-1, weight.shape[-1]))
     if program is None or isinstance(program, NeuronProgram):
         return
-    values = {name: get_value(layer, name) for name in program.quantities}
     pathways = (program.synapses, x, ""), (getattr(program, "feedback", None), outputs, "_rec")
     for synapses, signal, suffix in pathways:
         if synapses is not None:
+            names = [name + suffix for name in synapses.values()._fields]
+            values = {name: get_value(layer, name) for name in names}
             shape = signal.shape[2:] or signal.shape[1:]
             yield (
                 signal,
@@ -201,7 +202,8 @@ def _pathways(call: LayerCall, outputs: Any) -> Iterator[tuple[Host, Host]]:
 
 
 def _dropped(call: LayerCall) -> int:
-    return 0 if call.record is None else int(np.sum(np.asarray(call.record.dropped)))
+    dropped = call.record and call.record.dropped
+    return 0 if dropped is None else int(np.asarray(dropped).sum())
 
 
 def _row(layer: LayerRecord) -> tuple[str, ...]:

@@ -39,7 +39,7 @@ class Record(NamedTuple):
 
     output: Array | None
     voltage: Array | None
-    dropped: Array | int
+    dropped: Array | None
 
 
 class Result(NamedTuple):

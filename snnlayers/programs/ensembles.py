@@ -131,7 +131,10 @@ class EnsembleProgram(LayerProgram):
         y, state, voltage = activity
         if not options.record:
             return Result(y, state)
-        record = Record(None if voltage is None else y, voltage, self.ensemble.count_dropped(state))
+        dropped = self.ensemble.count_dropped(state)
+        record = Record(
+            None if voltage is None else y, voltage, dropped if isinstance(dropped, Array) else None
+        )
         return Result(y, state, records=(record,))
 
 

@@ -1,3 +1,5 @@
+import os
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -124,3 +126,15 @@ def test_state_carries_spikes_that_are_under_way(sizes):
     whole = run(circuit, params, x)
     assert whole.any()
     np.testing.assert_array_equal(np.concatenate(parts, axis=1), whole)
+
+
+def test_a_delays_gradient_on_a_large_batch_does_not_crash_xla():
+    """With its optimiser on, XLA has read out of bounds here on a CPU with AVX-512."""
+    code = """
+import jax, numpy as np, snnlayers as snn
+X = np.random.random((256, 10, 101)) < 0.5
+params, apply = snn.to_jax(snn.SpikingLayer(101, max_delay=9).initialize(X=X[:1]))
+gradient = jax.jit(jax.grad(lambda params, X: jax.numpy.log(1 + apply(params, X) ** 2).mean()))
+print(all(gradient(params, X)["0.SpikingLayer"]["delay"].any() for _ in range(50)))
+"""
+    assert plain.run_python(code, env=os.environ | {"XLA_FLAGS": ""}).stdout == "True\n"

@@ -28,6 +28,7 @@ STEP_TAPS = np.select([_LAGS == 0, _LAGS == 1], [-1.0, 1.0])
 
 # A convolution's cost grows with the longest delay and a gather's does not.
 _LONGEST_CONVOLVED = 16
+_BLOCK = 16
 FEW_ROWS = 4
 
 
@@ -124,11 +125,28 @@ def _sum_terms(like: Array, *terms: tuple[Array, Callable[[], Array]]) -> Array:
 
 def _postpone(arrivals: Signal, lengths: Lengths, spike_time: bool) -> Signal:
     """How `arrivals` changes, per step that it comes later."""
-    n_steps = arrivals.shape[1]
-    padded = jnp.pad(mask_padding(arrivals, lengths), ((0, 0), (SLOPE_RADIUS,) * 2, (0, 0)))
-    taps = (STEP_TAPS if spike_time else SLOPE_TAPS)[::-1]
-    moved = [float(tap) * padded[:, j : j + n_steps] for j, tap in enumerate(taps) if tap]
-    return mask_padding(sum(moved[1:], moved[0]), lengths)
+    (batch, n_steps, width), taps = arrivals.shape, STEP_TAPS if spike_time else SLOPE_TAPS
+    # As a product with a band, in blocks of steps. XLA's code for a sum of shifted copies reads
+    # out of bounds on some CPUs.
+    size = min(_BLOCK, max(n_steps, 1))
+    n_blocks = -(-n_steps // size)
+    padded = jnp.pad(
+        mask_padding(arrivals, lengths), ((0, 0), (0, n_blocks * size - n_steps), (0, 0))
+    )
+    blocks = padded.reshape(batch, n_blocks, size, width)
+    band = sum(tap * np.eye(size + 2 * SLOPE_RADIUS, size, -j) for j, tap in enumerate(taps))
+    spread = jnp.einsum(
+        "ts,bnsw->bntw", jnp.asarray(band, blocks.dtype), blocks, precision="highest"
+    )
+    before, moved, after = jnp.split(spread, [SLOPE_RADIUS, SLOPE_RADIUS + size], axis=2)
+    if n_blocks > 1:
+        moved = (
+            moved.at[:, :-1, -SLOPE_RADIUS:]
+            .add(before[:, 1:])
+            .at[:, 1:, :SLOPE_RADIUS]
+            .add(after[:, :-1])
+        )
+    return mask_padding(moved.reshape(padded.shape)[:, :n_steps], lengths)
 
 
 def _weigh(max_steps: int, n_past: int, steps: Array, x: Signal, weight: Weights) -> Signal:
