@@ -81,5 +81,9 @@ def _command(environment, script, *arguments):
 def _newer_python():
     if sys.version_info >= (3, 12):
         return sys.executable
-    found = shutil.which("python3.12") or shutil.which("python3.13")
-    return found or sys.exit("sparx needs Python 3.12: put python3.12 or python3.13 on the PATH")
+    found = [shutil.which(f"python3.{minor}") for minor in (12, 13)]
+    pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
+    for python in (*filter(None, found), *sorted(pyenv.glob("versions/3.1[23]*/bin/python"))):
+        if subprocess.run([python, "-V"], capture_output=True).returncode == 0:  # not an idle shim
+            return python
+    sys.exit("sparx needs Python 3.12: put python3.12 or python3.13 on the PATH")

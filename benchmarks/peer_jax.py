@@ -15,7 +15,7 @@ def sparx_layer(workload, p, x, fires):
     if workload.max_delay:
         dense = sparx.nn.DelayedDense(len(p["b"]), workload.max_delay)
         x = dense.apply({"params": {"kernel": p["W"], "delay": p["delay"], "bias": p["b"]}}, x, 0.3)
-    else:
+    elif "W" in p:
         x = x @ p["W"] + p["b"]
     if not fires:
         return sparx.nn.LI(tau=TAU).apply({}, (1 - BETA) * x)
@@ -29,7 +29,7 @@ def spyx_layer(workload, p, x, fires):
     import spyx
     from flax import nnx
 
-    x, common = x @ p["W"] + p["b"], {"beta": BETA, "rngs": nnx.Rngs(0)}
+    x, common = x @ p["W"] + p["b"] if "W" in p else x, {"beta": BETA, "rngs": nnx.Rngs(0)}
     if not fires:
         return spyx.nn.run(spyx.nn.LI(p["b"].shape, **common), (1 - BETA) * x)[0]
     kind = spyx.nn.RLIF if workload.recurrent else spyx.nn.LIF
@@ -42,10 +42,20 @@ def spyx_layer(workload, p, x, fires):
 def prepare(side, workload, layers):
     run_layer = {"sparx": sparx_layer, "Spyx": spyx_layer}[side]
     X, labels = workload.data()
-    X, optimizer = np.ascontiguousarray(X.swapaxes(0, 1)), optax.adam(LEARN_RATE)
-    n_spiking = len(layers) - workload.has_readout
+    X = X if workload.is_held else np.ascontiguousarray(X.swapaxes(0, 1))
+    optimizer = optax.adam(LEARN_RATE)
+    n_spiking = len(layers) - workload.has_readout - workload.is_held
+
+    def held_outputs(params, x):
+        dense, spiking, last = params
+        current = jax.nn.relu(x @ dense["W"] + dense["b"]) @ spiking["W"] + spiking["b"]
+        held = jnp.broadcast_to(current, (workload.n_steps, *current.shape))
+        rates = run_layer(workload, {"b": spiking["b"]}, held, True).mean(axis=0)
+        return [rates, rates @ last["W"] + last["b"]]
 
     def outputs(params, x):
+        if workload.is_held:
+            return held_outputs(params, x)
         x = x.astype(jnp.float32)
         return [x := run_layer(workload, p, x, k < n_spiking) for k, p in enumerate(params)]
 
@@ -53,7 +63,7 @@ def prepare(side, workload, layers):
         y = outputs(params, X)[-1]
         if not workload.has_readout:
             return y.mean()
-        logits = jax.nn.softmax(y).sum(axis=0)
+        logits = y if workload.is_held else jax.nn.softmax(y).sum(axis=0)
         return optax.softmax_cross_entropy_with_integer_labels(logits, labels).mean()
 
     def update(params, moments, X, labels):

@@ -19,24 +19,38 @@ from workloads import EXTREMES, MAIN, WORKLOADS
 from snnlayers import get_value
 
 SIDES = {
-    "snnlayers": (None, "ours.py", "auto"),
-    "core alone": (None, "ours.py", "core"),
+    "snnlayers": (None, "ours.py", "fit"),
+    "timed": (None, "ours.py", "fit, timed"),
+    "core alone": (None, "ours.py", "fit, core"),
+    "Trainer": (None, "ours.py", "Trainer"),
+    "plain loop": (None, "ours.py", "loop"),
     **{name: ("jax", "peer_jax.py", name) for name in ("sparx", "Spyx")},
     **{name: ("torch", "peer_torch.py", name) for name in ("snnTorch", "SpikingJelly", "DCLS")},
 }
 PEERS = {False: ("sparx", "Spyx", "snnTorch", "SpikingJelly"), True: ("sparx", "DCLS")}
 
 
-def measure(name, folder):
+def measure(name, folder, only):
     workload, file = WORKLOADS[name], Path(folder, "weights.npz")
     arrays = {
         f"{number} {key}": get_value(layer, key)
+        if "program" in layer.attrs
+        else layer.get_param(key)
         for number, layer in enumerate(ours.build(workload).layers)
         for key in {"W", "b", "W_rec", "delay"} & set(layer.param_names)
     }
     np.savez(file, **arrays)
-    sides = "snnlayers", "core alone", *PEERS[workload.max_delay > 0]
-    timed = time_in_turns([(*SIDES[side], name, file) for side in sides])
+    sides = ["snnlayers", "core alone", "Trainer", "plain loop", *PEERS[workload.max_delay > 0]]
+    if workload.is_held:
+        sides = ["snnlayers", "timed", "Trainer", "plain loop", "sparx", "Spyx"]
+    sides = [side for side in sides if side == "snnlayers" or not only or side in only]
+    commands = [(*SIDES[side], name, file) for side in sides]
+    if not workload.has_readout:  # its loss is not one of `fit`'s
+        commands = [
+            (*c[:2], c[2].replace("fit", "loop").replace("Trainer", "loop"), *c[3:])
+            for c in commands
+        ]
+    timed = time_in_turns(commands)
     results = dict(zip(sides, timed, strict=True))
     for side, result in results.items():
         # Some reset a step later, or smooth their delays, so the rates are close and not equal.
@@ -56,7 +70,11 @@ def print_rows(name, results):
 def draw(everything, file):
     figure = Figure(figsize=(10, 2 * -(-len(everything) // 3)), layout="constrained")
     for number, (name, results) in enumerate(everything.items(), 1):
-        times = {side: result["ms"] for side, result in results.items() if side != "core alone"}
+        times = {
+            side: result["ms"]
+            for side, result in results.items()
+            if side == "snnlayers" or SIDES[side][0]
+        }
         ax = figure.add_subplot(
             -(-len(everything) // 3), 3, number, title=name, xlabel="ms per step"
         )
@@ -71,6 +89,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="WORKLOAD")
     parser.add_argument("--extremes", action="store_true", help="very small and lopsided sizes")
+    parser.add_argument("--sides", type=lambda text: text.split(","), help="only these, beside fit")
     parser.add_argument("--chart", metavar="FILE")
     args, everything = parser.parse_args(), {}
     print(
@@ -78,7 +97,7 @@ def main():
     )
     with tempfile.TemporaryDirectory() as folder:
         for name in args.names or (EXTREMES if args.extremes else MAIN):
-            everything[name] = measure(name, folder)
+            everything[name] = measure(name, folder, args.sides)
             print_rows(name, everything[name])
     if args.chart:
         draw(everything, args.chart)

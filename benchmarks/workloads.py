@@ -15,7 +15,8 @@ import numpy as np
 class Workload:
     """LIF layers and a readout, whose `widths` run from the input to the classes.
 
-    Without a readout, the loss is the last layer's mean firing rate.
+    Without a readout, the loss is the last layer's mean firing rate. With `is_held`, they are
+    `Relu >> SpikingLayer >> Softmax` on rows of pixels, which are held for the steps.
     """
 
     widths: tuple[int, ...]
@@ -25,14 +26,21 @@ class Workload:
     batch: int = 64
     n_steps: int = 100
     has_readout: bool = True
+    is_held: bool = False
 
     def data(self):
         rng = np.random.default_rng(0)
         spikes = rng.random((self.batch, self.n_steps, self.widths[0]), np.float32) < self.density
-        return spikes.astype(np.uint8), rng.integers(self.widths[-1], size=self.batch)
+        X = (
+            spikes[:, 0] * rng.random(spikes.shape[::2], np.float32)
+            if self.is_held
+            else np.uint8(spikes)
+        )
+        return X, rng.integers(self.widths[-1], size=self.batch)
 
 
 MAIN = {
+    "the line": Workload((784, 128, 64, 10), 0.2, batch=128, n_steps=25, is_held=True),
     "dense": Workload((700, 256, 256, 20), 0.05),
     "recurrent": Workload((700, 256, 256, 20), 0.05, recurrent=True),
     "delays": Workload((140, 256, 256, 20), 0.2, max_delay=24),
@@ -67,7 +75,7 @@ SCALED = {
     for name, more in GROWTH.items()
 }
 WORKLOADS = MAIN | EXTREMES | SCALED
-LEARN_RATE = 1e-5  # small, so that firing rates stay near their start while steps are timed
+LEARN_RATE = 1e-8  # small, so that firing rates stay near their start while steps are timed
 TAU = 10.0
 
 
@@ -92,6 +100,7 @@ def report(prepare):
     """Measure one side in this process, once for each line that `time_in_turns` sends.
 
     `prepare(side, workload, layers)` gives a training step, and a function for the firing rates.
+    A side that takes many steps in a call has their number as its `n_steps`, after `lengthen`.
     """
     side, name, file = sys.argv[1:]
     layers = [{} for _ in WORKLOADS[name].widths[1:]]
@@ -102,11 +111,12 @@ def report(prepare):
     step, firing_rates = prepare(side, WORKLOADS[name], layers)
     step()
     figures = {"first": time.perf_counter() - start}
+    getattr(step, "lengthen", step)()
     step()
     print(flush=True)
     times = []
     for _ in sys.stdin:
-        times.append(median_ms(step, 2, 50, 0.3, fewest=1))
+        times.append(median_ms(step, 2, 50, 0.3, fewest=1) / getattr(step, "n_steps", 1))
         print(flush=True)
     # Unlike getrusage, this does not count what the parent process had.
     peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]

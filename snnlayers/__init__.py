@@ -52,6 +52,7 @@ from .training.health import TrainingWarning
 from .training.history import History
 from .training.rates import LearnRates
 from .training.tasks.spike_losses import count_loss, first_spike_loss, peak_loss, rate_loss
+from .training.trainer import Trainer
 
 __all__ = [
     "ALIF",
@@ -86,6 +87,7 @@ __all__ = [
     "Stream",
     "SumPool2d",
     "SuperSpike",
+    "Trainer",
     "TrainingWarning",
     "Triangle",
     "add",

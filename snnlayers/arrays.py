@@ -16,6 +16,11 @@ _ALIGNMENT = 64  # bytes; vector loads prefer it, and JAX reads such an array wi
 def as_numbers(values: Any, name: str = "the input") -> Host:
     if type(values) is not np.ndarray and np.ma.is_masked(values):
         raise ValueError(f"{name} has masked entries, which would be used; fill or remove them")
+    if type(values).__module__.startswith("cupy"):
+        raise TypeError(
+            f"{name} is a CuPy array, and snnlayers takes NumPy arrays. JAX finds a GPU by itself, "
+            "so leave out Thinc's require_gpu() and prefer_gpu()"
+        )
     array = np.asarray(values)
     if array.dtype.kind not in "biuf" and array.dtype != jax.dtypes.bfloat16:
         raise TypeError(f"{name} must hold bools, integers or floats; got dtype {array.dtype}")

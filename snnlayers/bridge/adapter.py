@@ -44,6 +44,11 @@ def own_layer(
             "buckets": Buckets(),
         },
     )
+    if model.ops.device_type != "cpu":
+        raise ValueError(
+            f"{factory} keeps NumPy arrays, and Thinc is set to a GPU. JAX finds a GPU by itself, "
+            "so leave out Thinc's require_gpu() and prefer_gpu()"
+        )
     attach_steps(model, program)
     for name, value in (fixed or {}).items():
         set_value(model, name, value)

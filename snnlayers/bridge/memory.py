@@ -46,6 +46,17 @@ def check_room(layer: Model, x: Host) -> int:
     return n_bytes
 
 
+def check_step(layers: list[Model], shape: tuple[int, ...]) -> None:
+    """`check_room` for a whole model's training step, in which all layers keep their signals."""
+    if len(shape) != 3:
+        return
+    ours = [layer for layer in layers if program_of(layer) is not None and layer.has_dim("nO")]
+    signals = [_BYTES_PER_STEP_AND_NEURON * shape[0] * shape[1] * n.get_dim("nO") for n in ours]
+    total = sum(_measure(layer)[1] for layer in layers) + sum(signals) + 2 * max(signals, default=0)
+    what = f"training {len(ours)} layers on input of shape {shape}"
+    checks.fits_in_memory(what, total, "use smaller batches")
+
+
 def hold(backprop: Callable, layer: Model, n_bytes: int) -> None:
     """Count what `check_room` found for as long as `backprop` lives."""
     _held[backprop] = layer.id, _measure(layer)[1], n_bytes

@@ -115,3 +115,8 @@ def input_behind_chains() -> Any:
             outer_input = frame.f_locals.get("X")
         frame = frame.f_back
     return outer_input
+
+
+def param_store(layer: Model) -> tuple[Any, str]:
+    """What holds the parameters of a layer and its twins, and its attribute for them."""
+    return layer._params, "_params"

@@ -1,6 +1,7 @@
 """Reading and writing a layer's numbers in the user's units."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -123,20 +124,22 @@ def get_dt(model: Model) -> float:
     return next(iter(steps), 1.0)
 
 
-def read_params(layer: Model, is_train: bool) -> LayerParams:
-    """Any layer's values, sorted by what may change them."""
+def read_params(
+    layer: Model, is_train: bool, get: Callable[[Model, str], Any] = Model.get_param
+) -> LayerParams:
+    """Any layer's values, sorted by what may change them. `get` reads a parameter."""
     program, attrs = program_of(layer), layer.attrs
     trained: Values = {}
     statistics: Values = {}
     fixed: Values = {}
     if program is None:
-        trained = {name: layer.get_param(name) for name in layer.param_names}
+        trained = {name: get(layer, name) for name in layer.param_names}
     else:
         for name, kind in program.quantities.items():
             try:
                 if kind.learned:
-                    (statistics if isinstance(kind, Statistic) else trained)[name] = (
-                        layer.get_param(name)
+                    (statistics if isinstance(kind, Statistic) else trained)[name] = get(
+                        layer, name
                     )
                 else:
                     fixed[name] = _read_fixed(layer, name, kind)
@@ -152,6 +155,16 @@ def read_params(layer: Model, is_train: bool) -> LayerParams:
     if is_train and attrs.get("rate_penalty"):
         penalty = np.asarray(attrs["rate_penalty"], np.float32)
     return LayerParams(trained, statistics, fixed, rate, penalty)
+
+
+def trained_names(layer: Model) -> list[str]:
+    """The parameters that get a gradient."""
+    kinds, frozen = program_of(layer).quantities if program_of(layer) else {}, frozen_names(layer)
+    return [
+        name
+        for name in layer.param_names
+        if name not in frozen and not isinstance(kinds.get(name), Statistic)
+    ]
 
 
 def _read_fixed(layer: Model, name: str, kind: Quantity) -> Host | None:

@@ -30,7 +30,13 @@ BACKEND: ContextVar[str] = ContextVar("snnlayers_backend", default="auto")
 
 def use_backend(backend: str) -> AbstractContextManager[None]:
     """Within the block, run layers on `"core"`, on `"kernels"`, or on the faster (`"auto"`)."""
-    return setting(BACKEND, checks.one_of("backend", backend, ("auto", "core", "kernels")))
+    checks.one_of("backend", backend, ("auto", "core", "kernels"))
+    if backend == "kernels" and jax.default_backend() != "cpu":
+        raise ValueError(
+            f"the kernels run on a CPU, and JAX runs on a {jax.default_backend().upper()} here. "
+            "To use them, start Python with JAX_PLATFORMS=cpu"
+        )
+    return setting(BACKEND, backend)
 
 
 def simulate(
@@ -50,7 +56,9 @@ def simulate(
     On a `mesh` it starts from rest, and its state is not kept.
     """
     check_ensemble(ensemble, params, state, x)
-    run: Run = partial(resume, partial(_on_the_faster, backend if mesh is None else "core"))
+    if mesh is not None and (mesh.split == "neurons" or x.ndim > 3):
+        backend = "core"  # a kernel cannot exchange spikes, and XLA cannot split one
+    run: Run = partial(resume, partial(_on_the_faster, backend))
     if record and ensemble.neuron is not None:  # only `core` keeps voltages
         current, state = run_synapses(run, ensemble, params, state, x, lengths)
         recording = partial(resume, partial(run_in_jax, record=True))

@@ -8,8 +8,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from ..core.ensemble import run_neurons, run_synapses
+from ..core.ensemble import rows_of, run_neurons, run_synapses
 from ..core.limits import check_delay
+from ..core.neurons.held import held_rates
 from ..core.quantities import Quantity, Statistic
 from ..core.signals.normalization import fold_normalization, normalize_batch, normalize_by_running
 from ..core.synapses.base import Synapses
@@ -110,17 +111,25 @@ class SpikingProgram(SynapseProgram):
         if x.ndim == 3 and not normalizes:
             return self.result_of(run(*parts, state, x, lengths), options)
 
+        rows = lengths
         if x.ndim == 2 and lengths is not None:
             lengths = lengths * (self.n_steps or _DEFAULT_STEPS)
-        if x.ndim == 2 and type(self.synapses) is Dense:  # the same current at every step
-            current = self._held(project(x, params["W"]) + params["b"][None])
+        is_steady = x.ndim == 2 and type(self.synapses) is Dense  # the same current at every step
+        if is_steady:
+            current = (project(x, params["W"]) + params["b"][None])[:, None]
         else:
             current, state = run_synapses(simulator(options), *parts, state, self._held(x), lengths)
         statistics: Values = {}
         if normalizes and options.train:
-            current, statistics = normalize_batch(params, current, lengths)
+            current, statistics = normalize_batch(params, current, rows if is_steady else lengths)
         elif normalizes:
             current = normalize_by_running(params, current)
+        if is_steady and self.feedback is None and not options.record:
+            coefficients = rows_of(parts[1].neuron, current.shape[2])
+            given = coefficients, state.neurons, current[:, 0]
+            y, neurons = held_rates(self.neuron.dynamics, self.n_steps or _DEFAULT_STEPS, *given)
+            return Result(y, state._replace(neurons=neurons), statistics)
+        current = self._held(current[:, 0]) if is_steady else current
         result = self.result_of(run_neurons(run, *parts, state, current, lengths), options)
         y = result.y.mean(axis=1) if x.ndim == 2 else result.y
         return result._replace(y=y, statistics=statistics)

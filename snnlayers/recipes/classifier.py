@@ -11,6 +11,7 @@ from thinc.api import Model, chain
 
 from .. import Readout, SpikingLayer, benchmark, checks, fit
 from ..arrays import Host
+from ..bridge.routes.sharding import as_compiled
 from ..data import HeidelbergFile, SpikeDataset, load_binned, load_heidelberg
 from ..data.clock import SAY_THE_UNIT
 
@@ -127,5 +128,6 @@ def classify(model: Model, data: SpikeDataset) -> Host:
         return np.pad(sample[:n_steps], ((0, max(0, n_steps - len(sample))), (0, 0)))
 
     batches = (data.spikes[first : first + _BATCH] for first in range(0, len(data.spikes), _BATCH))
-    parts = [model.predict([fit_length(sample) for sample in batch]) for batch in batches]
+    compiled = as_compiled(model)
+    parts = [compiled.predict([fit_length(sample) for sample in batch]) for batch in batches]
     return np.concatenate([np.zeros((0, len(inputs["class_names"]))), *parts])

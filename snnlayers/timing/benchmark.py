@@ -11,8 +11,10 @@ from thinc.api import Model, registry
 from ..bridge.models.structure import check_layer
 from ..bridge.models.wrappers import without, wrappers
 from ..bridge.thinc_internals import being_initialized, forward_of, rebuilt, twin_of
+from ..programs.layer import ModelProgram
 from . import log
 from .compilations import COUNT
+from .stamps import Timed
 
 
 @registry.layers("snnlayers.benchmark.v1")
@@ -52,6 +54,13 @@ def label_of(layer: Model) -> str | None:
 class _TimedForward:
     forward: Callable
     label: str
+
+    @property
+    def is_traceable(self) -> bool:
+        return not log.is_on()
+
+    def around(self, program: ModelProgram) -> ModelProgram:
+        return Timed(parts=(program,), label=self.label)
 
     def __call__(self, model: Model, X: Any, is_train: bool) -> tuple[Any, Callable]:
         if not log.is_on() or being_initialized():  # `chain` runs its layers to infer sizes

@@ -9,6 +9,7 @@ from thinc.api import Model
 from .. import checks
 from ..bridge.models.structure import check_layer
 from ..bridge.models.time_axis import guarded
+from ..bridge.routes.sharding import as_compiled
 from .glm.design import Design
 from .glm.fitting import log_likelihood
 from .glm.trials import is_glm, read_trials
@@ -36,7 +37,7 @@ def evaluate(
         figure = log_likelihood(model, Design(model, examples))
         return ProcessGroup(model).mean([figure], len(examples))[0]
     adapt(model, [examples], class_names_of(model))
-    outputs = predict_all(guarded(model), examples, size)
+    outputs = predict_all(as_compiled(guarded(model)), examples, size)
     if not callable(metric):
         loss = model.attrs.get("loss")
         asked = name or (loss if loss in ("mse", "peak") else None)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -10,26 +11,28 @@ from typing import Any
 from thinc.api import Adam, Model
 
 from .. import checks
-from ..bridge.models.first_calls import check_gradient_kinds
 from ..bridge.models.structure import check_layer, program_of
 from ..bridge.routes.repeating import for_training_loop
-from ..bridge.routes.sharding import spans_processes
-from ..bridge.values import get_dt
+from ..bridge.routes.sharding import as_compiled, spans_processes
 from .checkpoints.identity import Identity
 from .checkpoints.resuming import Checkpoint
 from .checkpoints.run import Run
-from .epochs import Epochs
+from .epochs import run_epoch
 from .evaluate import predict_all, score
 from .glm.fitting import prepare_glm
 from .glm.run import fit_glm
 from .glm.trials import is_glm, read_trials
 from .history import History
+from .process_group import ProcessGroup
 from .progress import progress_bar
 from .rates import LearnRates
 from .schedules import Schedule, as_schedule
+from .steps.optimizers import check_optimizer
+from .steps.stepper import Stepper
 from .tasks.batches import Examples
 from .tasks.goal import Goal, prepare
 from .tasks.losses import Loss, Metric
+from .tasks.preparing import check_trainable
 
 
 def fit(
@@ -60,7 +63,8 @@ def fit(
         train: That pair, or a data set. Labels may be numbers from 0 or names, which the model
             keeps in `attrs["class_names"]`.
         valid: A pair like `train`, scored after each epoch.
-        optimizer: `Adam(5e-3)` if left out. Its own schedules advance at every batch.
+        optimizer: One of Thinc's, `Adam(5e-3)` if left out, or one of optax's. Its own schedules
+            advance at every batch.
         loss: "cross_entropy", "mse", "count", "rate", "peak", a Thinc loss, or any
             `(outputs, targets) -> (gradient, loss)`. By default the model's last layer and the
             targets decide, and `history.loss_name` says how. If they leave a doubt, it is an error.
@@ -92,33 +96,38 @@ def fit(
         if not asks_for_steps and not spans_processes(model):
             return fit_glm(model, sets, metric, callbacks, progress)
     optimizer, factors = _optimizer_for(model, optimizer, learn_rates), as_schedule(schedule)
-    get_dt(model)
-    check_gradient_kinds(model)
+    check_trainable(model)
 
     with ExitStack() as stack:
         goal = prepare(model, sets, batch_size, loss, metric)
-        training = Epochs(model, optimizer, goal.loss, goal.metrics, factors, augment)
-        sizes = training.group.batch_sizes(len(examples), batch_size)
+        stepper, group = Stepper(model, optimizer, goal, pads_batch=False), ProcessGroup(model)
+        stack.callback(stepper.write_back)
+        sizes = group.batch_sizes(len(examples), batch_size)
         run = Run(model, History(loss_name=goal.loss_name, metric_name=goal.metric_name))
         save = None
         if checkpoint is not None:
             plan = {"epochs": epochs, "batch_size": batch_size, "samples": len(examples)}
             options = {"loss": loss or goal.loss_name, "metric": metric, "patience": patience}
             options |= {"schedule": schedule, "augment": augment}  # type: ignore[dict-item]
-            identity = Identity(model, optimizer, sets, plan, options)
-            file = Checkpoint(Path(checkpoint), run, optimizer, identity)
+            identity = Identity(model, stepper.optimizer, sets, plan, options)
+            file = Checkpoint(Path(checkpoint), run, stepper.optimizer, identity)
             save = stack.enter_context(file.taken_up(len(sizes)))
         history = run.history
         bar = progress_bar(epochs * len(sizes), len(history.loss) * len(sizes), progress)
         stack.enter_context(bar)
         while (epoch := len(history.loss)) < epochs and not run.has_stopped:
             bar.set_description(f"epoch {epoch + 1}/{epochs}", refresh=False)
-            figures = training.run(examples, sizes, epoch, epochs, bar.update)
+            factor_at = partial(_factor, factors, epoch, epochs)
+            totals = run_epoch(
+                stepper, examples, sizes, factor_at, augment, bar.update, f" in epoch {epoch + 1}"
+            )
+            means = group.mean((totals / len(examples)).tolist(), len(examples))
+            figures = dict(zip(("loss", *goal.metrics), means, strict=True))
             if held_out is not None:
                 scores = _validate(model, held_out, goal, batch_size)
                 figures |= {f"valid_{name}": value for name, value in scores.items()}
                 run.offer(epoch, goal.rank(scores))
-            rates = training.health.check_firing(examples.sample(batch_size)[0])
+            rates = stepper.health.check_firing(examples.sample(batch_size)[0])
             bar.set_postfix(history.append(figures, rates), refresh=False)
             asked_to_stop = [_is_true(callback(model, history)) for callback in callbacks]
             waited = epoch - (history.best_epoch or 0)
@@ -133,16 +142,19 @@ def fit(
 def _optimizer_for(model: Model, optimizer: Any, learn_rates: Mapping[str, float] | None) -> Any:
     if optimizer is None:
         optimizer = Adam(5e-3, use_averages=False)  # nobody could ask for them
-    if not hasattr(optimizer, "learn_rate"):
-        raise TypeError(f"optimizer must be one of Thinc's, such as Adam(5e-3); got {optimizer!r}")
+    check_optimizer(optimizer)
     if learn_rates or isinstance(optimizer, LearnRates):  # that one may be for a copy of the model
         return LearnRates(optimizer, model, learn_rates or {})
     return optimizer
 
 
+def _factor(schedule: Schedule, epoch: int, epochs: int, share: float) -> float:
+    return schedule((epoch + share) / epochs)
+
+
 def _validate(model: Model, examples: Examples, goal: Goal, batch_size: int) -> dict[str, float]:
     measures = {"loss": lambda *pair: goal.loss(*pair)[1]} | goal.metrics
-    outputs = predict_all(for_training_loop(model), examples, batch_size)
+    outputs = predict_all(for_training_loop(as_compiled(model)), examples, batch_size)
     return dict(zip(measures, score(model, examples, outputs, measures.values()), strict=True))
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from thinc.api import Model
 
 from ..analysis.recording import are_saturated, spikes_per_step
+from ..arrays import Host
 from ..bridge.models.structure import program_of
 from ..bridge.routes.side_channel import LayerCall, Observer
 from ..timing.benchmark import untimed
@@ -49,18 +50,26 @@ class Health:
 
     def check_gradients(self) -> None:
         """Backprop runs from the last layer, so the trouble begins in the last one that has it."""
-        has_exploded = False
+        layers, norms = [], []
         for layer in reversed(self.layers):
-            gradients = [layer.get_grad(name) for name in layer.grad_names]
-            norm = math.sqrt(sum(float(np.vdot(g, g)) for g in gradients))
-            if not math.isfinite(norm) and not all(np.isfinite(g).all() for g in gradients):
-                raise FloatingPointError(
-                    f"the gradient of {self.names[layer.id]!r} is NaN or infinite"
-                )
-            if not norm <= _EXPLODED and not has_exploded:
-                has_exploded = True
-                advice = f"its norm is {norm:.0e}; try a steeper surrogate, or a shorter sequence"
-                self._warn(layer, "has a gradient that explodes", advice)
+            for gradient in map(layer.get_grad, layer.grad_names):
+                layers.append(layer)
+                norms.append(math.sqrt(float(np.vdot(gradient, gradient))))
+                if not math.isfinite(norms[-1]) and not np.isfinite(gradient).all():
+                    raise FloatingPointError(
+                        f"the gradient of {self.names[layer.id]!r} is NaN or infinite"
+                    )
+        self.check_norms(layers[::-1], np.array([norms[::-1]]))
+
+    def check_norms(self, layers: list[Model], norms: Host) -> None:
+        """`norms` has a row for each step, and a column for a parameter of each of the `layers`."""
+        if norms.max(initial=0) > _EXPLODED:
+            largest = norms.max(axis=0)
+            last = np.flatnonzero(largest > _EXPLODED)[-1]
+            advice = (
+                f"its norm is {largest[last]:.0e}; try a steeper surrogate, or a shorter sequence"
+            )
+            self._warn(layers[last], "has a gradient that explodes", advice)
 
     def find_nan(self, X: Any) -> str:
         """Say where a NaN begins."""

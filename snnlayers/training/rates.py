@@ -22,6 +22,11 @@ class LearnRates:
     """
 
     def __init__(self, optimizer: Optimizer, model: Model, rates: Mapping[str, float]) -> None:
+        if not hasattr(optimizer, "learn_rate"):
+            raise TypeError(
+                "a rate for each kind of parameter needs one of Thinc's optimizers. With optax, "
+                "use optax.partition on the keys of to_jax"
+            )
         known = param_names(model)
         for name, rate in rates.items():
             checks.one_of(
@@ -47,13 +52,16 @@ class LearnRates:
     def __call__(self, key: Any, weights: Any, gradient: Any, *, lr_scale: float = 1.0) -> Any:
         # Thinc's RAdam ignores lr_scale, so the rate itself is changed.
         rate = self.optimizer.learn_rate
-        peak = self.base if self.schedule is None else self.schedule.peak
-        scale = self.by_key[key] / peak if key in self.by_key and peak > 0 else 1.0
-        self.optimizer.learn_rate = rate * scale * lr_scale
+        self.optimizer.learn_rate = rate * self.scale_of(key) * lr_scale
         try:
             return self.optimizer(key, weights, gradient)
         finally:
             self.optimizer.learn_rate = rate
+
+    def scale_of(self, key: Any) -> float:
+        """The factor on the optimizer's rate for one parameter."""
+        peak = self.base if self.schedule is None else self.schedule.peak
+        return self.by_key[key] / peak if key in self.by_key and peak > 0 else 1.0
 
     def __getattr__(self, name: str) -> Any:
         return getattr(vars(self).get("optimizer"), name)

@@ -91,6 +91,12 @@ class PaddedBatch:
             dy = _resized(dy if gradient.padded is None else gradient.padded, 1, shape[1])
         return _resized(dy, 0, shape[0]) if self.has_added_rows else dy
 
+    def like_output(self, targets: Host, has_steps: bool) -> Host:
+        """Targets with the rows, and perhaps the steps, that were added to the batch."""
+        if has_steps and self.keeps_steps:
+            targets = _resized(targets, 1, self.x.shape[1])
+        return _resized(targets, 0, len(self.x))
+
     def gradient_out(self, dx: Host | None) -> Any:
         if dx is None:
             return self.batch.repack(free_zeros(self.batch.data.shape))

@@ -41,8 +41,8 @@ class Lowering:
     are traced, and through any timer.
     """
 
-    def __init__(self, unknown: Rule | None) -> None:
-        self.unknown = unknown
+    def __init__(self, unknown: Rule | None, with_timers: bool) -> None:
+        self.unknown, self.with_timers = unknown, with_timers
         self.layers: list[Model] = []
         self.random_layers: set[int] = set()
         self._numbers: dict[int, int] = {}
@@ -50,9 +50,21 @@ class Lowering:
     def program(self, layer: Model, forward: Callable | None = None) -> ModelProgram:
         forward = forward or forward_of(layer)
         rule = _RULES.get(id(unwrapped(forward))) or self.unknown
-        if rule is None or (self.unknown is None and must_be_called(forward)):
+        if rule is None:
             raise Untraceable
-        return rule(layer, self)
+        if self.unknown is not None or not must_be_called(forward):
+            return rule(layer, self)
+        if not self.with_timers:
+            raise Untraceable
+        return self._wrapped(layer, forward)
+
+    def _wrapped(self, layer: Model, wrapper: Any) -> ModelProgram:
+        """A timer has `around`, which does its work as a program."""
+        if getattr(wrapper, "is_traceable", False):
+            return self.program(layer, wrapper.forward)
+        if not hasattr(wrapper, "around"):
+            raise Untraceable
+        return wrapper.around(self.program(layer, wrapper.forward))
 
     def parts(self, layer: Model) -> tuple[ModelProgram, ...]:
         return tuple(map(self.program, layer.layers))
@@ -82,16 +94,22 @@ class Lowered(NamedTuple):
     def read_params(self, is_train: bool) -> Params:
         return tuple([read_params(layer, is_train) for layer in self.layers])
 
-    def draw_keys(self, params: Params) -> Keys:
-        """From NumPy's generator, which `fix_random_seed` seeds, and only for dropout or noise."""
-        return tuple(
-            [
-                np.random.randint(2**32, size=2, dtype=np.uint32)
-                if own.dropout_rate is not None or number in self.random_layers
-                else None
-                for number, own in enumerate(params)
-            ]
-        )
+    def draw_keys(self, params: Params, n_steps: int | None = None) -> Keys:
+        """From NumPy's generator, which `fix_random_seed` seeds, and only for dropout or noise.
+
+        With `n_steps`, each has a row for each of so many passes.
+        """
+        drawing = [
+            number
+            for number, own in enumerate(params)
+            if own.dropout_rate is not None or number in self.random_layers
+        ]
+        keys: list[Any] = [None] * len(params)
+        if drawing:
+            drawn = np.random.randint(2**32, size=(n_steps or 1, len(drawing), 2), dtype=np.uint32)
+            for place, number in enumerate(drawing):
+                keys[number] = drawn[:, place] if n_steps else drawn[0, place]
+        return tuple(keys)
 
     def add_gradients(self, gradients: Sequence[Values]) -> None:
         for layer, own in zip(self.layers, gradients, strict=True):
@@ -106,9 +124,14 @@ class Lowered(NamedTuple):
                 self.layers[number].set_param(name, np.array(value))  # type: ignore[arg-type]
 
 
-def lower(model: Model, forward: Callable | None = None, unknown: Rule | None = None) -> Lowered:
+def lower(
+    model: Model,
+    forward: Callable | None = None,
+    unknown: Rule | None = None,
+    with_timers: bool = False,
+) -> Lowered:
     """`forward` stands in for the model's own, which may be a wrapper that is calling this."""
-    lowering = Lowering(unknown)
+    lowering = Lowering(unknown, with_timers)
     return Lowered(
         lowering.program(model, forward), lowering.layers, lowering.random_layers, model.name
     )

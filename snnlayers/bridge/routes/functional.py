@@ -40,10 +40,7 @@ def to_jax(model: Model) -> tuple[dict[str, Values], "PureModel"]:
     `apply.run` gives the penalty and the running statistics too. `apply.run_chunk` carries state.
     """
     check_gradient_kinds(check_layer("model", model))
-    params = {
-        label: jax.tree.map(jnp.array, _params_of(layer))
-        for label, layer in _labelled(model).items()
-    }
+    params = jax.tree.map(jnp.array, params_by_label(model))
     return params, PureModel(model, params)
 
 
@@ -52,7 +49,7 @@ class PureModel:
 
     def __init__(self, model: Model, params: ByLayer) -> None:
         lowered, self._names = lower(model, unknown=lower_as_it_is), _names_in(params)
-        labels = {layer.id: label for label, layer in _labelled(model).items()}
+        labels = {layer.id: label for label, layer in labelled(model).items()}
         self._program, self._labels = (
             lowered.program,
             [labels.get(layer.id) for layer in lowered.layers],
@@ -143,8 +140,8 @@ def set_params(model: Model, params: ByLayer, statistics: ByLayer | None = None)
 
     `statistics` are those of `apply.run`. What is frozen stays as it is.
     """
-    layers = _labelled(model)
-    _check("params", params, {label: _params_of(layer) for label, layer in layers.items()})
+    layers = labelled(model)
+    _check("params", params, params_by_label(model))
     if statistics is not None:
         running = {label: read_params(layer, False).statistics for label, layer in layers.items()}
         _check("statistics", statistics, {label: own for label, own in running.items() if own})
@@ -173,10 +170,14 @@ def _write(layer: Model, name: str, value: Any) -> None:
         )
 
 
-def _labelled(model: Model) -> dict[str, Model]:
+def labelled(model: Model) -> dict[str, Model]:
     """The layers that have parameters, numbered in the order in which they run."""
     layers = [node for node in model.walk(order="dfs_pre") if node.param_names]
     return {f"{number}.{node.name}": node for number, node in enumerate(layers)}
+
+
+def params_by_label(model: Model) -> dict[str, Values]:
+    return {label: _params_of(layer) for label, layer in labelled(model).items()}
 
 
 def _params_of(layer: Model) -> Values:

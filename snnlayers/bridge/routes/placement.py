@@ -11,7 +11,6 @@ from ...core.partition import Partition
 from ...programs.layer import Keys, Params
 from ..batches.host import to_host
 from ..batches.padding import PaddedBatch
-from ..lowering.lower import Lowered
 
 
 @dataclass
@@ -39,8 +38,15 @@ class Placement:
     def check_running_outside(self, model: Model, reason: BaseException | None) -> None:
         """Refuse to run a layer uncompiled if that would be wrong."""
 
-    def place(self, lowered: Lowered, params: Params, padded: PaddedBatch, keys: Keys) -> Arguments:
+    def agree_on_weights(self, layers: list[Model]) -> None:
+        """Give all processes the first one's."""
+
+    def place(self, params: Params, padded: PaddedBatch, keys: Keys) -> Arguments:
         return Arguments(params, padded.x, padded.lengths, keys)
+
+    def put(self, value: Host) -> jax.Array:
+        """A value that is to stay on the device."""
+        return jax.device_put(value)
 
     def summed(self, values: Any) -> Any:
         """Traced values that every process needs whole."""

@@ -37,13 +37,14 @@ def run(
     channel: SideChannel | None,
 ) -> tuple[Any, Callable]:
     program, placement = lowered.program, route.placement
+    placement.agree_on_weights(lowered.layers)
     partition, params = placement.partition, lowered.read_params(is_train)
     program.check_values(batch.data)
     pads_batch = route.pads_batch and partition is None and channel is None
     padded = PaddedBatch(batch, program, buckets, pads_batch)
     if is_train and not route.is_private and batch.padded is None:
         padded.x = safe_to_keep(padded.x, batch.data)
-    given = placement.place(lowered, params, padded, lowered.draw_keys(params))
+    given = placement.place(params, padded, lowered.draw_keys(params))
 
     options, state = Options(is_train, BACKEND.get(), partition, for_thinc=True), ()
     if channel is not None:

@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import jax
@@ -15,14 +15,12 @@ from thinc.api import Model, registry
 from ... import checks
 from ...arrays import Host
 from ...core.partition import AXIS, Partition
-from ...programs.layer import Keys, LayerParams, Params
+from ...programs.layer import Keys, Params
 from ..batches.padding import PaddedBatch, padded_lengths
-from ..lowering.lower import Lowered
 from ..models.wrappers import wrappers
 from ..thinc_internals import forward_of
 from ..updates import framework_shims
-from ..values import read_params
-from .jit import CompiledForward, Compiler, compiled_twin
+from .jit import CompiledForward, Compiler, compiled_twin, jit
 from .placement import Arguments, Placement
 from .running import Route
 
@@ -46,10 +44,20 @@ def model_parallel(model: Model, devices: Any = None) -> Model:
     return compiled_twin(model, Compiler(Route(Sharded(_device_ids(devices), "neurons"))))
 
 
+def sharded_layers(model: Model) -> dict[int, "Sharded"]:
+    """The placement of each layer, by its `id`, that is a twin for many devices."""
+    twins = [(n, f) for n in model.walk() for f in wrappers(forward_of(n), CompiledForward)]
+    placements = [(node.id, forward.compiler.route.placement) for node, forward in twins]
+    return {key: placement for key, placement in placements if isinstance(placement, Sharded)}
+
+
 def spans_processes(model: Model) -> bool:
-    compiled = [f for n in model.walk() for f in wrappers(forward_of(n), CompiledForward)]
-    placements = [forward.compiler.route.placement for forward in compiled]
-    return any(isinstance(p, Sharded) and p.n_processes > 1 for p in placements)
+    return any(placement.n_processes > 1 for placement in sharded_layers(model).values())
+
+
+def as_compiled(model: Model) -> Model:
+    """`jit(model)`, unless the user has said on which devices it is to run."""
+    return model if sharded_layers(model) else jit(model)
 
 
 def gather(values: Sequence[float], dtype: Any = np.uint32) -> Host:
@@ -116,18 +124,17 @@ class Sharded(Placement):
                 "processes" + (f": {reason}" if reason else "")
             ) from reason
 
-    def place(self, lowered: Lowered, params: Params, padded: PaddedBatch, keys: Keys) -> Arguments:
+    def place(self, params: Params, padded: PaddedBatch, keys: Keys) -> Arguments:
         x, lengths, shape = padded.x, padded.lengths, [len(padded.x)]
         if self.n_processes > 1:
-            keys, shape = self._agree(lowered.layers, padded, keys)
-            params = tuple(map(_with_present_values, params, lowered.layers))
+            keys, shape = self._agree(padded, keys)
         per_process = 1 if self.rows is self.whole else self.mesh.size // self.n_processes
         shape[0] = max(1, -(-shape[0] // per_process)) * per_process
         if self.n_processes > 1 or shape[0] > len(x):
             lengths = padded_lengths(x, lengths, shape[0])
         if lengths is not None:
             lengths = jax.make_array_from_process_local_data(self.rows, lengths)
-        params, keys = jax.tree.map(self._place, (params, keys))
+        params, keys = jax.tree.map(self.put, (params, keys))
         sizes = x.shape[: len(shape)], tuple(shape)
         given = _ShardedArguments(params, None, lengths, keys, self.rows, *sizes)
         given.x = given.send(x)
@@ -143,35 +150,37 @@ class Sharded(Placement):
             jax.lax.with_sharding_constraint(rows, self.leading) if self.n_processes > 1 else rows
         )
 
-    def _place(self, value: Host) -> jax.Array:
+    def put(self, value: Host) -> jax.Array:
         splits = self.split == "neurons" and value.ndim == 2 and len(value) % self.mesh.size == 0
         return _put(value, self.leading if splits else self.whole)
 
-    def _agree(self, layers: list[Model], padded: PaddedBatch, keys: Keys) -> tuple:
-        """Settle on the first process's weights and keys, and on the largest batch."""
+    def agree_on_weights(self, layers: list[Model]) -> None:
+        if self.n_processes == 1:
+            return
         params = [(node, name) for node in layers for name in node.param_names]
         arrays = [np.ascontiguousarray(node.get_param(name)) for node, name in params]
-        checksum, x = 0, padded.x
-        for array in arrays:
-            checksum = zlib.crc32(array.data, checksum)
-        sizes = *x.shape[:2], padded.lengths is not None, x.dtype.itemsize
-        drawn, structure = jax.tree.flatten(keys)
-        table = gather([checksum, *sizes, *np.ravel(drawn)])
-        checksums, n_rows, n_steps, has_lengths, item_sizes = table[:, :5].T
+        checksum = reduce(lambda total, array: zlib.crc32(array.data, total), arrays, 0)
+        if np.ptp(gather([checksum])):
+            firsts = multihost_utils.broadcast_one_to_all(arrays)
+            for (node, name), first in zip(params, firsts, strict=True):
+                node.set_param(name, np.array(first))  # type: ignore[arg-type]
+
+    def _agree(self, padded: PaddedBatch, keys: Keys) -> tuple:
+        """Settle on the first process's keys, and on the largest batch."""
+        x, (drawn, structure) = padded.x, jax.tree.flatten(keys)
+        table = gather(
+            [*x.shape[:2], padded.lengths is not None, x.dtype.itemsize, *np.ravel(drawn)]
+        )
+        n_rows, n_steps, has_lengths, item_sizes = table[:, :4].T
         if len(set(item_sizes)) > 1:
             raise ValueError("all processes must pass the same type of input")
-        if len(set(checksums)) > 1:
-            for (node, name), first in zip(
-                params, multihost_utils.broadcast_one_to_all(arrays), strict=True
-            ):
-                node.set_param(name, np.array(first))  # type: ignore[arg-type]
         is_uneven = has_lengths.any() or len(set(n_steps)) > 1
         if is_uneven and not padded.has_steps:
             raise ValueError(
                 f"all processes must pass samples of one shape; got {x.shape[1:]} here"
             )
         shape = [int(n_rows.max()), int(n_steps.max())][: 2 if is_uneven else 1]
-        return jax.tree.unflatten(structure, table[0, 5:].reshape(-1, 2)), shape
+        return jax.tree.unflatten(structure, table[0, 4:].reshape(-1, 2)), shape
 
 
 @dataclass
@@ -198,10 +207,6 @@ class _ShardedArguments(Arguments):
     def _n_axes(self, array: Any) -> int:
         has_steps = array.ndim > 2 and array.shape[1] in (self.size[-1], self.padded_size[-1])
         return len(self.size) if has_steps else 1
-
-
-def _with_present_values(params: LayerParams, layer: Model) -> LayerParams:
-    return LayerParams(*read_params(layer, False)[:3], params.dropout_rate, params.rate_penalty)  # type: ignore[call-arg]
 
 
 def _put(value: Host, sharding: NamedSharding) -> jax.Array:

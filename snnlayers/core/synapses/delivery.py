@@ -28,6 +28,8 @@ STEP_TAPS = np.select([_LAGS == 0, _LAGS == 1], [-1.0, 1.0])
 
 # A convolution's cost grows with the longest delay and a gather's does not.
 _LONGEST_CONVOLVED = 16
+# An accelerator is far better at products. These two are estimates, and were not timed on one.
+_LONGEST_CONVOLVED_IN_PARALLEL, _MOST_TAPS = 128, 2**27
 _BLOCK = 16
 FEW_ROWS = 4
 
@@ -150,30 +152,46 @@ def _postpone(arrivals: Signal, lengths: Lengths, spike_time: bool) -> Signal:
 
 
 def _weigh(max_steps: int, n_past: int, steps: Array, x: Signal, weight: Weights) -> Signal:
+    """In the form that suits the size and the platform."""
     padded = jnp.pad(x, ((0, 0), (max_steps - n_past, 0), (0, 0)))
-    starts = max_steps - steps
-    n_steps = x.shape[1] - n_past
-    if len(x) * n_steps <= FEW_ROWS:  # a stream's step reads one value per synapse
-        places = (starts[None] + jnp.arange(n_steps)[:, None, None]) * x.shape[2]
-        places += jnp.arange(x.shape[2])[None, None]
-        flat = padded.reshape(len(x), padded.shape[1] * x.shape[2])
-        heard = flat.at[:, places].get(mode="promise_in_bounds", wrap_negative_indices=False)
-        return jnp.matmul(
-            heard * weight[None, None], jnp.ones(x.shape[2], x.dtype), precision="highest"
-        )
+    given, n_steps = (padded, weight, max_steps - steps), x.shape[1] - n_past
+    if len(x) * n_steps <= FEW_ROWS:  # a stream's step
+        return _gathered(*given, jnp.arange(n_steps))
+    convolved = partial(_convolved, max_steps)
     if max_steps <= _LONGEST_CONVOLVED:
-        taps = jnp.where(
-            starts.T[None] == jnp.arange(max_steps + 1)[:, None, None], weight.T[None], 0
-        )
-        return jax.lax.conv_general_dilated(
-            padded,
-            taps,
-            (1,),
-            "VALID",
-            dimension_numbers=("NWC", "WIO", "NWC"),
-            precision="highest",
-        )
+        return convolved(*given)
+    has_room = max_steps <= _LONGEST_CONVOLVED_IN_PARALLEL and max_steps * weight.size <= _MOST_TAPS
+    elsewhere = convolved if has_room else partial(_step_by_step, n_steps)
+    return jax.lax.platform_dependent(
+        *given, cpu=partial(_axon_by_axon, n_steps), default=elsewhere
+    )
 
+
+def _gathered(padded: Signal, weight: Weights, starts: Array, times: Array) -> Signal:
+    """It reads one value for each synapse and each of the `times`."""
+    batch, n_known, width = padded.shape
+    places = (starts[None] + times[:, None, None]) * width + jnp.arange(width)[None, None]
+    flat = padded.reshape(batch, n_known * width)
+    heard = flat.at[:, places].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    return jnp.matmul(
+        heard * weight[None, None], jnp.ones(width, padded.dtype), precision="highest"
+    )
+
+
+def _convolved(max_steps: int, padded: Signal, weight: Weights, starts: Array) -> Signal:
+    taps = jnp.where(starts.T[None] == jnp.arange(max_steps + 1)[:, None, None], weight.T[None], 0)
+    axes = "NWC", "WIO", "NWC"
+    return jax.lax.conv_general_dilated(
+        padded, taps, (1,), "VALID", None, None, axes, precision="highest"
+    )
+
+
+def _step_by_step(n_steps: int, padded: Signal, weight: Weights, starts: Array) -> Signal:
+    at = jax.checkpoint(lambda time: _gathered(padded, weight, starts, time[None])[:, 0])
+    return jax.lax.map(at, jnp.arange(n_steps)).swapaxes(0, 1)
+
+
+def _axon_by_axon(n_steps: int, padded: Signal, weight: Weights, starts: Array) -> Signal:
     @jax.checkpoint  # or reverse mode would keep a copy of the input for every synapse
     def fan_out(train: Array, weights: Array, starts: Array) -> Array:
         windows = jax.vmap(lambda start: jax.lax.dynamic_slice_in_dim(train, start, n_steps))(
@@ -183,7 +201,7 @@ def _weigh(max_steps: int, n_past: int, steps: Array, x: Signal, weight: Weights
 
     total, _ = jax.lax.scan(
         lambda total, axon: (total + fan_out(*axon), None),
-        jnp.zeros((weight.shape[0], n_steps, x.shape[0]), weight.dtype),
+        jnp.zeros((weight.shape[0], n_steps, len(padded)), weight.dtype),
         (padded.T, weight.T, starts.T),
     )
     return total.T

@@ -8,6 +8,7 @@ so that no read wraps around.
 from functools import partial
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -54,7 +55,8 @@ def step(
 
         starts = (jnp.arange(n_inputs)[None] * 2 * lap + lap + now - lags) * batch
         together = min(len(weight), max(2, _READ_AT_ONCE // max(1, n_inputs * n_steps * batch)))
-        arrivals = lax.map(receive, (weight, starts), batch_size=together)
+        in_turn = partial(lax.map, receive, batch_size=together)
+        arrivals = lax.platform_dependent((weight, starts), cpu=in_turn, default=jax.vmap(receive))
         return arrivals.T.reshape(n_steps, batch, len(weight))
 
     if not _reads_ahead(max_steps, batch):

@@ -14,7 +14,8 @@ class Replay:
     def __init__(self, schedule: Iterator[float], current: float) -> None:
         self.schedule, self.values, self.position = schedule, [current], 0
         self.name = getattr(schedule, "__name__", type(schedule).__name__)
-        if _is_foreseeable(schedule):
+        self.is_foreseeable = _is_foreseeable(schedule)
+        if self.is_foreseeable:
             self.values += islice(schedule, _FORESIGHT)
         self.peak = max(self.values)
         """The highest value that is known so far."""
@@ -33,6 +34,13 @@ class Replay:
             self.peak = max(self.peak, value)
         self.position = position
         return self.values[min(position, len(self.values) - 1)]
+
+    def next_values(self, count: int) -> list[float]:
+        """What it will give, without going on."""
+        position = self.position
+        values = [next(self) for _ in range(count)]
+        self.position = position
+        return values
 
     def describe(self) -> str:
         return f"{self.name} from {self.values[0]:g}, checksum {self._checksum:08x}"

@@ -8,6 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 import srsly
 
@@ -66,6 +67,9 @@ class Checkpoint:
                 ]
                 for name, table in self._tables().items()
             },
+            "optax": jax.tree.leaves(
+                jax.tree.map(np.asarray, getattr(self.optimizer, "optax_state", None))
+            ),
             "optimizer_settings": {
                 name: float(getattr(self.optimizer, name))
                 for name in OPTIMIZER_SETTINGS
@@ -111,6 +115,11 @@ class Checkpoint:
                 del table[key]
             for number, param, value in state["optimizer"].get(name, ()):
                 table[ids[number], param] = value.copy() if isinstance(value, np.ndarray) else value
+        if hasattr(self.optimizer, "optax_state"):
+            structure = jax.tree.structure(self.optimizer.optax_state)
+            self.optimizer.optax_state = jax.tree.unflatten(
+                structure, map(np.array, state["optax"])
+            )
         for name, value in state["optimizer_settings"].items():
             setattr(self.optimizer, name, value)
         for name, replay in replayable(self.optimizer).items():

@@ -9,7 +9,7 @@ from ...arrays import Host, as_numbers
 from ...bridge.models.structure import program_of
 from ...programs.glm import GLMProgram
 from ..tasks.batches import Examples
-from ..tasks.losses import check_lengths
+from ..tasks.rows import check_lengths
 
 
 def is_glm(model: Model) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from thinc.types import Padded, Ragged
 
-from ...arrays import Host, as_numbers
+from ...arrays import Host, aligned_empty, as_numbers
 from ...bridge.batches.sequences import unpack
 from ...data import HeidelbergFile, SpikeDataset
 from ...data.dataset import renumbered
@@ -64,10 +64,15 @@ class Examples:
         self.names = names
 
     def take(self, indices: Host) -> tuple[Any, Any]:
-        inputs = _take(self.inputs, indices)
+        return self._typed(_take(self.inputs, indices)), _take(self.targets, indices)
+
+    def whole(self) -> tuple[Any, Any]:
+        return self._typed(self.inputs), self.targets
+
+    def _typed(self, inputs: Any) -> Any:
         if isinstance(inputs, np.ndarray) and (inputs.dtype.kind == "f" or self.wants_floats):
             inputs = inputs.astype(np.float32, copy=False)  # all that Thinc's own layers take
-        return inputs, _take(self.targets, indices)
+        return inputs
 
     def sampled_indices(self, batch_size: int) -> Host:
         """A batch spread evenly over the data, which is often sorted by class."""
@@ -77,9 +82,8 @@ class Examples:
     def sample(self, batch_size: int) -> tuple[Any, Any]:
         return self.take(self.sampled_indices(batch_size))
 
-    def batches(self, sizes: list[int], shuffle: bool = False) -> Iterator[tuple[Any, Any]]:
-        order = np.random.permutation(len(self)) if shuffle else np.arange(len(self))
-        return map(self.take, np.split(order, np.cumsum(sizes)[:-1]))
+    def batches(self, sizes: list[int]) -> Iterator[tuple[Any, Any]]:
+        return map(self.take, np.split(np.arange(len(self)), np.cumsum(sizes)[:-1]))
 
 
 def _read_inputs(part: Any, name: str) -> Any:
@@ -140,4 +144,7 @@ def _numbered(values: Any, name: str) -> tuple[Host, list[str] | None]:
 
 
 def _take(part: Any, indices: Host) -> Any:
+    if type(part) is np.ndarray:  # aligned, so that JAX reads it where it lies
+        rows = aligned_empty((len(indices), *part.shape[1:]), part.dtype)
+        return np.take(part, indices, axis=0, out=rows, mode="clip")
     return [part[i] for i in indices] if isinstance(part, list) else part[indices]

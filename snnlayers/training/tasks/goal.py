@@ -8,7 +8,15 @@ from thinc.api import Model
 
 from .batches import Examples
 from .losses import Loss, Metric
-from .objectives import LOWER_IS_BETTER, known_loss, known_metric, loss_for, metric_for, name_of
+from .objectives import (
+    LOWER_IS_BETTER,
+    THINCS_LOSSES,
+    BuiltIn,
+    known_loss,
+    known_metric,
+    loss_for,
+    name_of,
+)
 from .preparing import (
     adapt,
     check_same_names,
@@ -76,11 +84,12 @@ def _goal(
         return Goal(loss, metrics, name_of(loss), name_of(metric or loss))
     if loss is None or loss_name:
         loss_name = loss_name or task.default_loss()
-        loss = loss_for(task, loss_name, loss)
+        is_thincs = isinstance(loss, THINCS_LOSSES)
+        loss = loss_for(task, loss_name, loss) if is_thincs else BuiltIn(task, loss_name)
     usual = task.default_metric(loss_name)
     if task.has_classes:
-        metrics = {"accuracy": metric_for(task, usual)} | metrics
+        metrics = {"accuracy": BuiltIn(task, usual, is_metric=True)} | metrics
     if metric_name:
-        metrics["metric"] = metric_for(task, metric_name)
+        metrics["metric"] = BuiltIn(task, metric_name, is_metric=True)
     chosen = metric_name or (name_of(metric) if callable(metric) else usual)
     return Goal(loss, metrics, loss_name or name_of(loss), chosen, metric_name in LOWER_IS_BETTER)

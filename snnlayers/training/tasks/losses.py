@@ -1,18 +1,23 @@
-"""Losses and metrics. Outputs and targets come as matrices with a row per sample or per step."""
+"""Losses and metrics. Each is written once, for NumPy and for a compiled step."""
 
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+import jax
 import numpy as np
 import scipy  # its parts load on first use
+from jax import Array
 from thinc.api import NumpyOps
 
-from ...arrays import Host
-from ...bridge.batches.sequences import Batch, unpack
+from .rows import Rows, as_rows
 
 Loss: TypeAlias = Callable[[Any, Any], tuple[Any, float]]
 """`(outputs, targets) -> (gradient, loss)`, as Thinc's losses are called."""
 Metric: TypeAlias = Callable[[Any, Any], float]
+
+
+_TINY = np.finfo(np.float32).tiny
+_LEAST_LACK = np.finfo(np.float32).epsneg / 2  # what a chance that was rounded to 1 may have lacked
 
 
 def cross_entropy(outputs: Any, targets: Any) -> tuple[Any, float]:
@@ -20,115 +25,85 @@ def cross_entropy(outputs: Any, targets: Any) -> tuple[Any, float]:
 
     Outputs that are not probabilities are taken as logits.
     """
-    batch = unpack(outputs)
-    if not are_probabilities(batch.valid_rows(batch.data)):
-        return logit_cross_entropy(outputs, targets)
-    return _cross_entropy(*as_rows(outputs, targets))
+    rows = as_rows(outputs, targets)
+    chances = rows.xp.where(are_probabilities(rows.guesses), rows.guesses, softmax(rows.guesses))
+    return _cross_entropy(rows, chances)
 
 
 def logit_cross_entropy(logits: Any, targets: Any) -> tuple[Any, float]:
-    batch, rows, truths = as_rows(logits, targets)
-    return _cross_entropy(batch, NumpyOps().softmax(rows), truths)  # type: ignore[arg-type, type-var]
+    rows = as_rows(logits, targets)
+    return _cross_entropy(rows, softmax(rows.guesses))
 
 
-def _cross_entropy(batch: Batch, guesses: Host, truths: Host) -> tuple[Any, float]:
-    surprise = -np.log(np.maximum(guesses, np.finfo(np.float32).tiny))
-    gradient = (guesses - truths) / len(guesses)
-    return batch.repack(batch.from_rows(gradient)), float((truths * surprise).sum() / len(guesses))
+def _cross_entropy(rows: Rows, chances: Any) -> tuple[Any, float]:
+    return rows.gradient(chances - rows.truths), rows.mean(rows.truths * surprise(chances))
 
 
 def mean_squared_error(outputs: Any, targets: Any) -> tuple[Any, float]:
-    batch, guesses, truths = as_rows(outputs, targets)
-    error = guesses - truths
-    return batch.repack(batch.from_rows(2 * error / error.size)), float(np.mean(error**2))
+    return squared_error(as_rows(outputs, targets))
+
+
+def squared_error(rows: Rows) -> tuple[Any, float]:
+    error = rows.guesses - rows.truths
+    return _per_value(rows, 2 * error, error**2)
 
 
 def bernoulli(probabilities: Any, spikes: Any) -> tuple[Any, float]:
     """Minus the log-likelihood per cell and step in nats, and its gradient by the logits."""
-    batch, chances, truths = as_rows(probabilities, spikes)
-    if (wrong := truths[~((truths >= 0) & (truths <= 1))]).size:
-        raise ValueError(
-            f'spikes must be 0 or 1, so use finer bins or family="poisson"; got {wrong[0]:g}'
-        )
-    if (wrong := chances[(chances < 0) | (chances > 1)]).size:
-        raise ValueError(f"the outputs must be chances from 0 to 1; got {wrong[0]:g}")
-    least = np.finfo(np.float32).epsneg / 2  # what a chance that was rounded to 1 may have lacked
-    fired, silent = np.maximum(chances, np.finfo(np.float32).tiny), np.maximum(1 - chances, least)
-    loss = -np.mean(truths * np.log(fired) + (1 - truths) * np.log(silent), dtype=np.float64)
-    return batch.repack(batch.from_rows((chances - truths) / truths.size)), float(loss)
+    rows = as_rows(probabilities, spikes)
+    chances, truths = rows.guesses, rows.truths
+    truths = rows.checked(
+        truths,
+        (truths >= 0) & (truths <= 1),
+        'spikes must be 0 or 1, so use finer bins or family="poisson"',
+    )
+    chances = rows.checked(
+        chances, ~((chances < 0) | (chances > 1)), "the outputs must be chances from 0 to 1"
+    )
+    silent = -rows.xp.log(rows.xp.maximum(1 - chances, _LEAST_LACK))
+    return _per_value(rows, chances - truths, truths * surprise(chances) + (1 - truths) * silent)
 
 
 def poisson(rates: Any, counts: Any) -> tuple[Any, float]:
     """Minus the log-likelihood per cell and step in nats, and its gradient by the rates' logs."""
-    batch, means, truths = as_rows(rates, counts)
-    if (wrong := np.concatenate([means[means < 0], truths[(truths < 0) | (truths % 1 > 0)]])).size:
-        raise ValueError(f"rates and counts must be at least 0, and counts whole; got {wrong[0]:g}")
-    logs = np.log(np.maximum(means, np.finfo(np.float32).tiny))
-    loss = np.mean(means - truths * logs + scipy.special.gammaln(truths + 1), dtype=np.float64)
-    return batch.repack(batch.from_rows((means - truths) / truths.size)), float(loss)
+    rows, rule = as_rows(rates, counts), "rates and counts must be at least 0, and counts whole"
+    means = rows.checked(rows.guesses, ~(rows.guesses < 0), rule)
+    truths = rows.checked(rows.truths, ~((rows.truths < 0) | (rows.truths % 1 > 0)), rule)
+    log_gamma = jax.lax.lgamma if rows.is_traced else scipy.special.gammaln
+    return _per_value(
+        rows, means - truths, means + truths * surprise(means) + log_gamma(truths + 1)
+    )
+
+
+def _per_value(rows: Rows, slopes: Any, values: Any) -> tuple[Any, float]:
+    width = values.shape[1]
+    return rows.gradient(slopes / width), rows.mean(values) / width
 
 
 def accuracy(outputs: Any, targets: Any) -> float:
-    _, guesses, truths = as_rows(outputs, targets)
-    if np.isnan(guesses).any():
-        return float("nan")
-    return float(np.mean(guesses.argmax(axis=1) == truths.argmax(axis=1)))
+    rows = as_rows(outputs, targets)
+    is_right = rows.guesses.argmax(axis=1) == rows.truths.argmax(axis=1)
+    return rows.mean(_nan_with(rows, is_right[:, None]))
 
 
 def binary_accuracy(chances: Any, targets: Any) -> float:
     """The share of outputs that lie on the right side of a half."""
-    _, guesses, truths = as_rows(chances, targets)
-    return float("nan") if np.isnan(guesses).any() else float(np.mean((guesses > 0.5) == truths))
+    rows = as_rows(chances, targets)
+    return rows.mean(_nan_with(rows, (rows.guesses > 0.5) == rows.truths)) / rows.guesses.shape[1]
 
 
-def are_probabilities(rows: Host) -> bool:
-    return bool((rows >= 0).all() and np.allclose(rows.sum(axis=-1), 1, atol=1e-4))
+def _nan_with(rows: Rows, scores: Any) -> Any:
+    return rows.xp.where(rows.xp.isnan(rows.guesses).any(axis=1, keepdims=True), np.nan, scores)
 
 
-def read_targets(targets: Any) -> Batch:
-    """Like `unpack`, which takes no list of tags: one number for each step."""
-    if isinstance(targets, list | tuple) and len(targets) and np.ndim(targets[0]) == 1:
-        return unpack([np.asarray(tags)[:, None] for tags in targets])
-    return unpack(targets)
+def are_probabilities(rows: Any) -> Any:
+    return (rows >= 0).all() & (abs(rows.sum(axis=-1) - 1) <= 1.1e-4).all()
 
 
-def check_labels(labels: Host, n_classes: int | None) -> None:
-    with np.errstate(invalid="ignore"):
-        is_label = (labels >= 0) & (labels < (n_classes or np.inf)) & (labels % 1 == 0)
-    if is_label.all():
-        return
-    allowed = "of at least 0"
-    if n_classes:
-        allowed = f"from 0 to {n_classes - 1}, as the model has {n_classes} outputs"
-    wrong, advice = labels[~is_label][0], ""
-    if (labels.min(), labels.max()) == (1, n_classes):
-        advice = ". These count from 1, so subtract 1"
-    elif np.isfinite(wrong) and wrong != int(wrong):
-        advice = ". For regression, end on one output without a softmax"
-    raise ValueError(f"labels must be whole numbers {allowed}; got {wrong:g}{advice}")
+def softmax(logits: Any) -> Any:
+    return jax.nn.softmax(logits) if isinstance(logits, Array) else NumpyOps().softmax(logits)
 
 
-def check_lengths(expected: Host, found: Host, what: str = "sample") -> None:
-    for sample in np.flatnonzero(expected != found)[:1]:
-        raise ValueError(
-            f"{what} {sample} has {expected[sample]} steps, and its targets have {found[sample]}"
-        )
-
-
-def as_rows(outputs: Any, targets: Any) -> tuple[Batch, Host, Host]:
-    """One number for a row of several outputs is a label, and comes back as a one-hot row."""
-    batch, given = unpack(outputs), read_targets(targets)
-    shape, width, truths = batch.data.shape, batch.data.shape[-1], given.data
-    if truths.shape == shape[:-1]:
-        truths = truths[..., None]
-    if truths.shape not in (shape, (*shape[:-1], 1)):
-        raise ValueError(
-            f"targets must suit the model's output {shape}; got shape {given.data.shape}"
-        )
-    if batch.lengths is not None or given.lengths is not None:
-        check_lengths(batch.all_lengths(), given.all_lengths(), "in this batch, sample")
-    rows = batch.valid_rows(truths)
-    if truths.shape != shape:
-        check_labels(rows, width)
-        rows = rows == np.arange(width)
-    return batch, batch.valid_rows(batch.data), rows.astype(np.float32)
+def surprise(chances: Any) -> Any:
+    xp = chances.__array_namespace__()
+    return -xp.log(xp.maximum(chances, _TINY))

@@ -1,5 +1,7 @@
 """Losses and metrics by name, fitted to a task."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -12,6 +14,7 @@ from ...bridge.batches.sequences import unpack
 from . import losses, spike_losses
 from .ending import Ending
 from .losses import Loss, Metric
+from .rows import as_rows, elementwise
 from .task import Task
 
 LOSSES: dict[str, Loss] = {
@@ -27,7 +30,7 @@ LOSSES: dict[str, Loss] = {
 METRICS = ("accuracy", "peak_accuracy", "log_likelihood", "cross_entropy", "mse")
 LOWER_IS_BETTER = ("cross_entropy", "mse")
 
-_THINCS = CategoricalCrossentropy | SequenceCategoricalCrossentropy
+THINCS_LOSSES = CategoricalCrossentropy | SequenceCategoricalCrossentropy
 _LEAST_SLOPE = np.float32(1e-30)
 
 
@@ -35,7 +38,7 @@ def known_loss(loss: Any) -> str | None:
     """The name of a loss whose meaning is known. A function of the user's has none."""
     if isinstance(loss, type):
         raise TypeError(f"loss is the class {loss.__name__}. Call it: {loss.__name__}()")
-    if isinstance(loss, _THINCS):
+    if isinstance(loss, THINCS_LOSSES):
         return "cross_entropy"
     if loss is None or callable(loss):
         return next((name for name, function in LOSSES.items() if function is loss), None)
@@ -51,6 +54,24 @@ def name_of(function: Any) -> str:
     return getattr(function, "__name__", type(function).__name__)
 
 
+@dataclass(frozen=True)
+class BuiltIn:
+    """One of our losses or metrics. It can be traced, and equal ones share a compiled step."""
+
+    task: Task
+    name: str
+    is_metric: bool = False
+
+    def __post_init__(self) -> None:
+        self._function()  # what does not suit the task is refused now
+
+    def __call__(self, outputs: Any, targets: Any) -> Any:
+        return self._function()(outputs, targets)
+
+    def _function(self) -> Callable[[Any, Any], Any]:
+        return (metric_for if self.is_metric else loss_for)(self.task, self.name)
+
+
 def loss_for(task: Task, name: str, given: Any = None) -> Loss:
     """The loss `name`, with the gradient that the model's backprop takes."""
     task.check_suits(name)
@@ -59,7 +80,7 @@ def loss_for(task: Task, name: str, given: Any = None) -> Loss:
         if name != ending.kind:
             raise ValueError('the loss "poisson" and a SpikeGLM of that family go together')
         return losses.poisson
-    if isinstance(given, _THINCS):
+    if isinstance(given, THINCS_LOSSES):
         return partial(_with_true_figure, given)
     if name == "cross_entropy" and ending.kind in ("values", "sigmoid"):
         return losses.logit_cross_entropy
@@ -103,18 +124,24 @@ def _with_true_figure(loss: Any, outputs: Any, targets: Any) -> tuple[Any, float
 def _by_outputs(name: str, outputs: Any, targets: Any) -> tuple[Any, float]:
     """For a last softmax or sigmoid that backprop does not skip."""
     gradient, value = LOSSES[name](outputs, targets)
-    batch = unpack(outputs)
-    if name == "cross_entropy" and not losses.are_probabilities(batch.valid_rows(batch.data)):
-        return gradient, value
-    slope = batch.data * (1 - batch.data) if name == "bernoulli" else batch.data
-    return batch.repack(unpack(gradient).data / np.maximum(slope, _LEAST_SLOPE)), value
+    were_logits = name == "cross_entropy" and ~losses.are_probabilities(
+        as_rows(outputs, targets).guesses
+    )
+
+    def through(xp: Any, y: Any, by_logits: Any) -> Any:
+        slope = xp.maximum(y * (1 - y) if name == "bernoulli" else y, _LEAST_SLOPE)
+        return by_logits / xp.where(were_logits, np.float32(1), slope)
+
+    return elementwise(through, outputs, gradient), value
 
 
 def _by_logits(loss: Loss, ending: Ending, outputs: Any, targets: Any) -> tuple[Any, float]:
     """For one that it does."""
     gradient, value = loss(outputs, targets)
-    batch, slope = unpack(outputs), unpack(gradient).data
-    y = batch.data
-    if ending.kind == "softmax":
-        return batch.repack(y * (slope - (slope * y).sum(axis=-1, keepdims=True))), value
-    return batch.repack(slope * y * (1 if ending.kind == "poisson" else 1 - y)), value
+
+    def through(xp: Any, y: Any, slope: Any) -> Any:
+        if ending.kind == "softmax":
+            return y * (slope - (slope * y).sum(axis=-1, keepdims=True))
+        return slope * y * (1 if ending.kind == "poisson" else 1 - y)
+
+    return elementwise(through, outputs, gradient), value

@@ -10,16 +10,17 @@ from thinc.api import Model
 
 from ... import checks
 from ...bridge.batches.sequences import unpack
+from ...bridge.models.first_calls import check_gradient_kinds
 from ...bridge.models.freezing import KeepingInit
 from ...bridge.models.structure import DENSE, program_of, stock_kind
 from ...bridge.models.time_axis import guarded
 from ...bridge.routes.side_channel import Observer
-from ...bridge.values import bin_width_of, has_all_values
+from ...bridge.values import bin_width_of, get_dt, has_all_values
 from ...timing.benchmark import untimed
 from ..process_group import ProcessGroup
 from .batches import Examples
 from .ending import Ending, ending_of, way_to_the_end
-from .losses import check_lengths, read_targets
+from .rows import check_lengths, read_targets
 from .task import Task, decide
 
 
@@ -135,3 +136,8 @@ def _blank_targets(n_rows: int, width: int) -> Any:
 
 def _keep(model: Model, X: Any = None, Y: Any = None) -> None:
     """The init of a layer that already has its weights."""
+
+
+def check_trainable(model: Model) -> None:
+    get_dt(model)
+    check_gradient_kinds(model)

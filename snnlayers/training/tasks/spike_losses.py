@@ -2,11 +2,15 @@
 
 from typing import Any
 
-import numpy as np
-
 from ... import checks
-from ...layers.shaping.reduce_time import reduce_time
-from .losses import accuracy, as_rows, logit_cross_entropy, mean_squared_error
+from .losses import (
+    accuracy,
+    logit_cross_entropy,
+    softmax,
+    squared_error,
+    surprise,
+)
+from .rows import TracedOutput, as_rows, elementwise, over_time
 
 
 def count_loss(spikes: Any, labels: Any) -> tuple[Any, float]:
@@ -24,7 +28,8 @@ def rate_loss(spikes: Any, labels: Any, on: float = 0.3, off: float = 0.02) -> t
     checks.positive("on - off", on - checks.non_negative("off", off))
 
     def compare(rates: Any, labels: Any) -> tuple[Any, float]:
-        return mean_squared_error(rates, off + (on - off) * as_rows(rates, labels)[2])
+        rows = as_rows(rates, labels)
+        return squared_error(rows._replace(truths=off + (on - off) * rows.truths))
 
     return _on_reduced("mean", compare, spikes, labels)
 
@@ -35,27 +40,28 @@ def first_spike_loss(times: Any, labels: Any, scale: float = 0.5) -> tuple[Any, 
     The right neuron should fire first, by a few times `scale`. As the loss would be as happy with
     every neuron silent, `0.003 * time / scale` of that neuron is added.
     """
-    _, logits, truths = as_rows(-np.asarray(times) / checks.positive("scale", scale), labels)
-    gradient, loss = logit_cross_entropy(logits, truths)
-    haste = 0.003 * truths / len(truths)
-    return (haste - gradient) / np.float32(scale), loss - float((haste * logits).sum())
+    rows = as_rows(times, labels)
+    logits = -rows.guesses / checks.positive("scale", scale)
+    chances, haste = softmax(logits), 0.003 * rows.truths
+    loss = rows.mean(rows.truths * surprise(chances) - haste * logits)
+    return rows.gradient((haste + rows.truths - chances) / scale), loss
 
 
 def first_spike_accuracy(times: Any, labels: Any) -> float:
-    return accuracy(-np.asarray(times), labels)
+    return accuracy(elementwise(lambda xp, times: -times, times), labels)
 
 
 def count_accuracy(spikes: Any, labels: Any) -> float:
-    return accuracy(reduce_time("sum").predict(spikes), labels)
+    return accuracy(over_time("sum", spikes, needs_gradient=False)[0], labels)
 
 
 def peak_accuracy(voltages: Any, labels: Any) -> float:
-    return accuracy(reduce_time("max").predict(voltages), labels)
+    return accuracy(over_time("max", voltages, needs_gradient=False)[0], labels)
 
 
 def _on_reduced(how: str, loss: Any, outputs: Any, labels: Any) -> tuple[Any, float]:
-    reduced, backprop = reduce_time(how).begin_update(outputs)
-    if reduced.shape[-1] == 1:
+    reduced, backprop = over_time(how, outputs)
+    if (reduced.data if isinstance(reduced, TracedOutput) else reduced).shape[-1] == 1:
         raise ValueError("a loss on classes needs a neuron for each of at least two; got one")
     gradient, value = loss(reduced, labels)
     return backprop(gradient), value

@@ -12,7 +12,8 @@ from ...arrays import Host
 from ...bridge.batches.host import is_discrete
 from ...layers.readout import ONE_OUTPUT
 from .ending import Ending
-from .losses import are_probabilities, check_labels, read_targets
+from .losses import are_probabilities
+from .rows import check_labels, read_targets
 
 Form = Literal["labels", "one_hot", "marked", "probabilities", "binary", "values"]
 """In "marked" rows one class stands out, but not as 1 among 0s. "binary" is yes or no by output."""

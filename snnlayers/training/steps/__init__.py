@@ -1,0 +1,1 @@
+"""One step of training: compiled whole, or in stages around what is foreign."""

@@ -1,0 +1,266 @@
+"""Taking steps with the whole of each compiled."""
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
+from functools import lru_cache, partial
+from time import perf_counter
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from thinc.api import Model
+
+from ...arrays import Host, aligned_empty
+from ...bridge.batches.padding import Buckets, PaddedBatch
+from ...bridge.batches.sequences import unpack
+from ...bridge.lowering.lower import Lowered, Untraceable, lower
+from ...bridge.memory import check_step
+from ...bridge.values import trained_names
+from ...kernels.dispatch import BACKEND
+from ...programs.base import Options
+from ...programs.layer import LayerParams, ModelProgram
+from ...timing.stamps import has_timers, reporting
+from ..process_group import ProcessGroup
+from ..tasks.losses import Metric
+from ..tasks.objectives import BuiltIn
+from ..tasks.rows import check_lengths, read_targets
+from .disk_cache import compile_step
+from .optimizers import Slot
+from .program import Batches, Carried, Plan, many_steps, one_step
+from .residence import Residence
+
+_MOST_STEPS, _MOST_BYTES, _MOST_WORK = 256, 4 * 2**20, 4e8
+"""For one call: of batches, of their input, and of multiply-adds in each."""
+_SECONDS_A_CALL = 0.05  # Ctrl-C and the progress bar wait for so long
+
+
+class Taken(NamedTuple):
+    """For each step that was taken, the loss and the metrics, and each slot's gradient norm."""
+
+    scores: Host
+    norms: Host
+    slots: list[Slot]
+
+
+class CompiledSteps:
+    def __init__(
+        self,
+        model: Model,
+        residence: Residence,
+        loss: BuiltIn,
+        metrics: Sequence[Metric],
+        pads_batch: bool,
+    ) -> None:
+        self.model, self.residence, self.loss, self.metrics = model, residence, loss, metrics
+        self.pads_batch, self.group = pads_batch, ProcessGroup(model)
+        self._buckets, self._pace = Buckets(), 1
+        self._refused: set[tuple] = set()
+        self._fitting: set[tuple] = set()
+
+    def most_at_once(self, batch: Host) -> int:
+        """For how many such batches a call has room. Only small steps gain from more than one."""
+        residence, layers = self.residence, list(self.model.walk())
+        if residence.placement.partition is not None or not residence.optimizer.can_look_ahead:
+            return 1
+        n_values = sum(layer.get_param(name).size for layer in layers for name in layer.param_names)
+        if batch.ndim > 3 or n_values * (batch.size // max(1, batch.shape[-1])) > _MOST_WORK:
+            return 1
+        return max(1, min(_MOST_STEPS, _MOST_BYTES // max(1, batch.nbytes)))
+
+    @property
+    def pace(self) -> int:
+        """How many to give the next call, from the time that the last one took."""
+        return self._pace
+
+    def take(self, X: Any, targets: Any, factors: Sequence[float], room: int = 1) -> Taken | None:
+        """A step for each factor on the rate, on equal shares of the samples.
+
+        It stops before a step that would go wrong. With None, this model or this batch cannot be
+        compiled whole. Either way the stages can take that step, or say what is wrong with it.
+        """
+        with self.residence.lock:
+            is_local_cpu = (
+                self.residence.placement.partition is None and jax.default_backend() == "cpu"
+            )
+            try:
+                lowered = lower(self.model, with_timers=is_local_cpu)
+                padded, truths = self._laid_out(lowered.program, X, targets, room)
+            except (Untraceable, TypeError, ValueError):
+                return None
+            if (shape := (len(padded.x) // len(factors), *padded.x.shape[1:])) not in self._fitting:
+                check_step(lowered.layers, shape)
+                self._fitting.add(shape)
+            slots = [Slot(layer, name) for layer in lowered.layers for name in trained_names(layer)]
+            if not self._move_in(lowered.layers, slots):
+                return None
+            return self._run(lowered, slots, padded, truths, targets, factors, room)
+
+    def _move_in(self, layers: list[Model], slots: list[Slot]) -> bool:
+        """If any process has to, all do."""
+        residence = self.residence
+        if self.group.largest(
+            not residence.holds(layers) or residence.optimizer.needs_reading(slots)
+        ):
+            residence.move_out()
+            if not slots or has_tied_arrays(layers) or _has_gradients(layers):
+                return False
+            residence.move_in(layers, slots)
+        return True
+
+    def _laid_out(
+        self, program: ModelProgram, X: Any, targets: Any, room: int
+    ) -> tuple[PaddedBatch, Host]:
+        batch, given = unpack(X), read_targets(targets)
+        if batch.lengths is not None and not program.takes_lengths:
+            raise Untraceable
+        program.check_values(batch.data)
+        may_pad = self.pads_batch and room == 1 and self.residence.placement.partition is None
+        padded = PaddedBatch(batch, program, self._buckets, may_pad)
+        is_per_step = self.loss.task.is_per_step
+        if len(given.data) != len(batch.data) or (
+            given.lengths is not None and not padded.keeps_steps
+        ):
+            raise Untraceable
+        if is_per_step and padded.keeps_steps:
+            check_lengths(batch.all_lengths(), given.all_lengths())
+        return padded, padded.like_output(given.data.astype(np.float32, copy=False), is_per_step)
+
+    def _run(
+        self,
+        lowered: Lowered,
+        slots: list[Slot],
+        padded: PaddedBatch,
+        truths: Host,
+        targets: Any,
+        factors: Sequence[float],
+        room: int,
+    ) -> Taken | None:
+        residence, count = self.residence, len(factors)
+        placement, optimizer = residence.placement, residence.optimizer
+        case = padded.x.shape[1:], padded.x.dtype, truths.shape[1:]
+        if case in self._refused:
+            return None
+        params = tuple([residence.read_params(layer) for layer in lowered.layers])
+        plan = self._plan(lowered, slots)
+        carried = Carried(
+            [residence.values[slot.key] for slot in slots],
+            tuple([own.statistics for own in params]),
+            optimizer.state(slots),
+        )
+        others = tuple([LayerParams({}, {}, *own[2:]) for own in params])
+        settings, keys = (
+            optimizer.settings(slots, factors),
+            lowered.draw_keys(params, count if room > 1 else None),
+        )
+        placed = placement.place((), padded, keys)
+        if room == 1:
+            inputs: tuple = (
+                Batches(placed.x, placed.lengths, placed.send(truths), placed.keys, settings[0]),
+            )
+        else:
+            by_step = jax.tree.map(
+                lambda rows: rows.reshape(count, -1, *rows.shape[1:]),
+                (padded.x, padded.lengths, truths),
+            )
+            inputs = (
+                jax.tree.map(partial(_with_room, room), Batches._make((*by_step, keys, settings))),
+                np.int32(count),
+            )
+        try:
+            step = _compiled(plan, room > 1, others, carried, *inputs)
+        except (TypeError, ValueError, IndexError):
+            self._refused.add(case)
+            return None
+
+        start, n_scores = perf_counter(), 1 + len(plan.metrics)
+        with reporting() if has_timers(lowered.program) else ExitStack():
+            after, outcome = step(others, carried, *inputs)
+            figures = np.asarray(outcome.figures).reshape(room, -1)[:count]
+            self._pace = max(1, int(_SECONDS_A_CALL * count / (perf_counter() - start)))
+            is_sound = np.isfinite(figures[:, 0] + figures[:, n_scores:].sum(axis=1))
+            figures = figures[: count if is_sound.all() else is_sound.argmin()]
+            self._keep(lowered, slots, after, len(figures))  # before the user's code can run
+        scores = figures[:, :n_scores]
+        if plan.gives_outputs:
+            scores = self._with_own_metrics(
+                scores, placed.fetch(outcome.outputs), padded, targets, count, room
+            )
+        return Taken(scores, figures[:, n_scores:], slots)
+
+    def _plan(self, lowered: Lowered, slots: list[Slot]) -> Plan:
+        placement, numbers = (
+            self.residence.placement,
+            {layer.id: n for n, layer in enumerate(lowered.layers)},
+        )
+        metrics = tuple([metric for metric in self.metrics if isinstance(metric, BuiltIn)])
+        return Plan(
+            lowered.program,
+            Options(True, BACKEND.get(), placement.partition, for_thinc=True),
+            placement,
+            tuple([(numbers[slot.layer.id], slot.name) for slot in slots]),
+            tuple([slot.kind for slot in slots]),
+            self.residence.optimizer.rule(slots),
+            self.loss,
+            metrics,
+            len(metrics) < len(self.metrics),
+        )
+
+    def _with_own_metrics(
+        self, scores: Host, y: Host, padded: PaddedBatch, targets: Any, count: int, room: int
+    ) -> Host:
+        """The user's metrics, which come after ours, are worked out on the host."""
+        own = [metric for metric in self.metrics if not isinstance(metric, BuiltIn)]
+        outputs = padded.output(y if room == 1 else y[:count].reshape(-1, *y.shape[2:]))
+        size = len(targets) // count
+        parts = (
+            [(outputs, targets)]
+            if count == 1
+            else [
+                (outputs[n : n + size], targets[n : n + size]) for n in range(0, len(targets), size)
+            ]
+        )
+        found = [[metric(*pair) for metric in own] for pair in parts[: len(scores)]]
+        return np.hstack([scores, np.reshape(found, (len(scores), len(own)))])
+
+    def _keep(self, lowered: Lowered, slots: list[Slot], after: Carried, n_steps: int) -> None:
+        values = self.residence.values
+        for slot, value in zip(slots, after.values, strict=True):
+            values[slot.key] = value
+        for layer, statistics in zip(lowered.layers, after.statistics, strict=True):
+            for name, value in statistics.items():
+                values[layer.id, name] = value
+        self.residence.optimizer.advance(slots, after.optimizer, n_steps)
+
+
+def has_tied_arrays(layers: Iterable[Model]) -> bool:
+    """Two parameters that are one array are tied only by an optimizer that works in place."""
+    arrays = [layer.get_param(name) for layer in layers for name in layer.param_names]
+    starts = [np.asarray(array).ctypes.data for array in arrays if array.size]
+    return len(set(starts)) < len(starts)
+
+
+def _has_gradients(layers: list[Model]) -> bool:
+    """The user's own backprop may have left some for the next update."""
+    return any(layer.get_grad(name).any() for layer in layers for name in layer.grad_names)
+
+
+def _with_room(room: int, rows: Host) -> Host:
+    if len(rows) == room:
+        return rows
+    roomy = aligned_empty((room, *rows.shape[1:]), rows.dtype)
+    roomy[: len(rows)] = rows
+    return roomy
+
+
+def _compiled(plan: Plan, is_many: bool, *arguments: Any) -> Callable:
+    leaves, structure = jax.tree.flatten(arguments)
+    holder = _holder(plan, structure, tuple([(leaf.shape, leaf.dtype) for leaf in leaves]))
+    if not holder:
+        step = partial(many_steps, plan) if is_many else lambda *given: one_step(plan, *given)[:2]
+        holder.append(compile_step(step, *arguments))
+    return holder[0]
+
+
+@lru_cache(maxsize=32)
+def _holder(*signature: Any) -> list[Callable]:
+    return []

@@ -1,0 +1,80 @@
+"""Weights and optimizer state that stay on the device from step to step."""
+
+import threading
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+from thinc.api import Model
+
+from ...arrays import Host
+from ...bridge.batches.host import aligned_copy
+from ...bridge.routes.placement import Placement
+from ...bridge.thinc_internals import param_store
+from ...bridge.tripwire import Tripwire
+from ...bridge.values import read_params
+from ...programs.layer import LayerParams
+from .optimizers import OptaxOptimizer, Slot, ThincOptimizer
+
+
+class Residence:
+    """They are written back just before anyone reads the model or the optimizer."""
+
+    def __init__(self, optimizer: ThincOptimizer | OptaxOptimizer, placement: Placement) -> None:
+        self.optimizer, self.placement = optimizer, placement
+        self.lock = threading.RLock()
+        self.values: dict[tuple[int, str], Array] = {}
+        self._layers: dict[int, Model] = {}
+        self._fixed: dict[tuple[int, str], tuple[Host, Array]] = {}
+        self._tripwire = Tripwire(self.move_out)
+
+    def holds(self, layers: list[Model]) -> bool:
+        return all(layer.id in self._layers for layer in layers)
+
+    def move_in(self, layers: list[Model], slots: list[Slot]) -> None:
+        self.move_out()
+        self.placement.agree_on_weights(layers)
+        self.optimizer.read(slots, self._put)
+        self.values = {
+            (layer.id, name): self._put(layer.get_param(name))
+            for layer in layers
+            for name in layer.param_names
+        }
+        self._layers = {layer.id: layer for layer in layers}
+        for store, name in map(param_store, layers):
+            self._tripwire.arm(store, [name])
+        for owner, names in self.optimizer.watched():
+            self._tripwire.arm(owner, names)
+
+    def move_out(self) -> None:
+        with self.lock:
+            self._tripwire.disarm()
+            for (number, name), value in self.values.items():
+                write_param(self._layers[number], name, value)
+            self.optimizer.write_back()
+            self.values, self._layers, self._fixed = {}, {}, {}
+
+    def read_params(self, layer: Model) -> LayerParams:
+        """Settings, masks and freezing may have changed since the last step, and are read anew."""
+        params = read_params(layer, True, lambda layer, name: self.values[layer.id, name])
+        for name, value in params.fixed.items():
+            if isinstance(value, np.ndarray):
+                source, placed = self._fixed.get((layer.id, name), (None, None))
+                if source is not value:
+                    source, placed = self._fixed[layer.id, name] = value, self._put(value)
+                params.fixed[name] = placed
+        return params
+
+    def _put(self, value: Any) -> Array:
+        """A copy, as JAX may share a NumPy array's memory."""
+        return self.placement.put(aligned_copy(value, jax.dtypes.canonicalize_dtype(value.dtype)))
+
+
+def write_param(layer: Model, name: str, value: Array) -> None:
+    """In place, as Thinc's optimizers do it, so that whoever holds the array sees the change."""
+    present: Any = layer.get_param(name)
+    if present.flags.writeable:
+        np.copyto(present, value, "unsafe")
+    else:
+        layer.set_param(name, np.array(value))  # type: ignore[arg-type]
