@@ -21,6 +21,8 @@ if version("jaxlib").startswith("0.10."):  # later versions stop on this flag
 os.environ.setdefault("XLA_FLAGS", QUICK_XLA)
 gc.set_threshold(50_000)  # tracing makes many objects, and little garbage
 jax.config.update("jax_numpy_rank_promotion", "raise")
+jax.config.update("jax_enable_compilation_cache", False)
+os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"  # for the processes that tests start
 jax.config.update("jax_num_cpu_devices", 4)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

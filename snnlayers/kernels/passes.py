@@ -6,7 +6,6 @@ written in place.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ import numpy as np
 from ..arrays import Host
 from .neurons.population import NeuronKernel, Population, rows_or_none
 from .operands import Inputs, Outputs, Wires
-from .support.memory import Floats, clear_padding, padded_copy, round_up
+from .support.memory import Floats, add_up, clear_padding, padded_copy, round_up
 from .support.simd import NARROW
 from .support.threads import share_batch
 from .synapses.products import add_rows
@@ -32,6 +31,9 @@ class Plan:
 
 def forward(plan: Plan, given: Inputs, out: Outputs) -> None:
     synapses, population = _stages(plan, given)
+    for stage in (synapses, None if population is None else population.feedback):
+        if stage is not None:
+            stage.lay_out()
 
     def work(groups: list[slice]) -> None:
         for group in groups:
@@ -90,12 +92,14 @@ def backward(
         return sums
 
     shares = share_batch(len(given.x), _sample_floats(d_y), work)
-    sums = {name: reduce(np.ndarray.__iadd__, (s[name] for s in shares)) for name in shares[0]}
+    sums = {name: [share[name] for share in shares] for name in shares[0]}
     if synapses is not None:
-        out.bias[:] = sums["b"]
+        out.bias[:] = add_up(sums["b"])
         synapses.write_gradients(sums["W"], out.synapses.W, out.synapses.delay)
     if learned:
-        out.coefficients[:] = sums["coefficients"][: len(learned), : out.coefficients.shape[1]]
+        out.coefficients[:] = add_up(sums["coefficients"])[
+            : len(learned), : out.coefficients.shape[1]
+        ]
     if population is not None and population.feedback is not None:
         population.feedback.write_gradients(sums["W_rec"], out.feedback.W, out.feedback.delay)
 

@@ -1,29 +1,31 @@
 """Timing a layer from inside a compiled step, on a CPU.
 
-A stamp is a callback that reads the clock. The layer's arrays pass through it in place, so XLA
+A stamp is a native call that reads the clock. The layer's arrays pass through it in place, so XLA
 cannot run it before they are ready, nor anything that needs them before it.
 """
 
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
-from time import perf_counter
+from functools import cache, partial
 from typing import Any
 
 import jax
+import numpy as np
 from jax import Array
-from jax.experimental.buffer_callback import buffer_callback
 
+from ..arrays import Host
 from ..core.types import Lengths, Values
 from ..programs.base import Options
 from ..programs.layer import ModelProgram
 from ..programs.nested import Calls, Nested
 from . import log
 
-_stamps: list[tuple[str, str, int, bool, float]] = []
-"""A label, a phase, the layer's first number, whether the phase ends there, and the time."""
+_ROOM = 2**16  # stamps in one call
+_tags: dict[tuple[str, str, int, bool], int] = {}
+"""A number for each label, phase, first layer, and whether the phase ends there."""
 _ONE_AT_A_TIME = threading.Lock()
 
 
@@ -62,35 +64,47 @@ def has_timers(program: ModelProgram) -> bool:
     return isinstance(program, Timed) or any(map(has_timers, getattr(program, "parts", ())))
 
 
+def can_stamp() -> bool:
+    return jax.default_backend() == "cpu" and hasattr(time, "CLOCK_MONOTONIC")
+
+
 @contextmanager
 def reporting() -> Iterator[None]:
     """Log the times of the programs that run to their end within the block."""
     with _ONE_AT_A_TIME:
-        _stamps.clear()
+        journal = _journal()
+        journal[0] = 0
         yield
-        taken = list(_stamps)
-    starts: dict[tuple, float] = {}
-    for label, phase, number, is_end, time in taken:
-        key = label, phase, number
+        entries, tags = journal[2 : 2 + 3 * journal[0]].reshape(-1, 3).tolist(), list(_tags)
+    starts: dict[tuple, int] = {}
+    for tag, seconds, nanoseconds in entries:
+        (label, phase, first, is_end), now = tags[tag], seconds * 10**9 + nanoseconds
         if not is_end:
-            starts[key] = time
-        elif (start := starts.pop(key, None)) is not None:
-            log.report(label, phase, time - start, compiled=False)
+            starts[label, phase, first] = now
+        elif (start := starts.pop((label, phase, first), None)) is not None:
+            log.report(label, phase, (now - start) / 1e9, compiled=False)
+
+
+@cache
+def _journal() -> Host:
+    """Compiled steps hold its address, so it lasts as long as the process."""
+    journal = np.zeros(2 + 3 * _ROOM, np.int64)
+    journal[1] = _ROOM
+    return journal
 
 
 def _stamp(tag: tuple[str, str, int, bool], arrays: Any) -> Any:
+    from ..kernels.support import clock  # it loads Numba
+
     leaves, structure = jax.tree.flatten(arrays)
     if not leaves:
         return arrays
-
-    def note(*_: Any) -> None:
-        _stamps.append((*tag, perf_counter()))
-
+    with _ONE_AT_A_TIME:
+        where = np.array([_journal().ctypes.data, _tags.setdefault(tag, len(_tags))], np.int64)
     shapes = [jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in leaves]
-    in_place = {place: place for place in range(len(leaves))}
-    return jax.tree.unflatten(
-        structure, buffer_callback(note, shapes, input_output_aliases=in_place)(*leaves)
-    )
+    in_place = {place + 1: place for place in range(len(leaves))}
+    call = jax.ffi.ffi_call(clock.TARGET, shapes, input_output_aliases=in_place)
+    return jax.tree.unflatten(structure, call(where.view(np.uint32), *leaves))
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))

@@ -4,7 +4,6 @@ Each neuron then depends only on its own current and settings. So its derivative
 with its state, and reverse mode needs neither a second loop nor any step's values.
 """
 
-import os
 from functools import partial, reduce
 from typing import Any
 
@@ -16,7 +15,7 @@ from ..gradients import is_live
 from ..types import Frame
 from .base import Dynamics, Variables
 
-_UNROLL = int(os.environ.get("U", 1))
+_UNROLL = 25  # XLA then keeps a neuron in registers for so many steps
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0, 1))

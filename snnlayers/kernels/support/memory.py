@@ -2,6 +2,7 @@
 
 import ctypes
 import mmap
+from functools import reduce
 from typing import TypeAlias
 
 import numpy as np
@@ -73,3 +74,8 @@ def prefer_huge_pages(array: Host) -> None:
             ctypes.c_size_t(array.nbytes - skip),
         )
         ctypes.CDLL(None).madvise(start, size, mmap.MADV_HUGEPAGE)
+
+
+def add_up(shares: list[Floats]) -> Floats:
+    """Their sum, in the place of the first."""
+    return reduce(np.ndarray.__iadd__, shares)

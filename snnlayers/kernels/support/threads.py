@@ -8,7 +8,7 @@ import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from numba import config
 
@@ -43,7 +43,19 @@ def share_batch(
     size = -(-batch // (n_rounds * N_THREADS))  # so that all threads have the same to do
     size = size if size < GROUP else round_up(size, GROUP)
     groups = [slice(start, min(start + size, batch)) for start in range(0, batch, size)]
-    own, *others = (groups[thread::N_THREADS] for thread in range(min(N_THREADS, len(groups))))
+    return _on_threads(
+        work, [groups[thread::N_THREADS] for thread in range(min(N_THREADS, len(groups)))]
+    )
+
+
+def share_rows(n_rows: int, row_floats: int, work: Callable[[slice], None]) -> None:
+    """Call `work` on each thread with some of a matrix's rows, if it is large enough to gain."""
+    size = round_up(-(-n_rows // N_THREADS), 16) if n_rows * row_floats > _GROUP_FLOATS else n_rows
+    _on_threads(work, [slice(start, start + size) for start in range(0, n_rows, max(1, size))])
+
+
+def _on_threads(work: Callable[[Any], Result], shares: list[Any]) -> list[Result]:
+    own, *others = shares
     futures = [_pool().submit(work, share) for share in others]
     try:
         first = work(own)

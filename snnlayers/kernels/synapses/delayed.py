@@ -7,7 +7,15 @@ import numpy as np
 
 from ...arrays import Host
 from ...core.synapses.delivery import SLOPE_RADIUS, SLOPE_TAPS, STEP_TAPS
-from ..support.memory import Floats, Ints, clear_padding, padded_empty, padded_zeros, round_up
+from ..support.memory import (
+    Floats,
+    Ints,
+    add_up,
+    clear_padding,
+    padded_empty,
+    padded_zeros,
+    round_up,
+)
 from ..support.simd import TILE
 from ..support.threads import GROUP
 from . import offsets
@@ -73,7 +81,13 @@ class DelayedDelivery:
                 self._add(ahead, *self.looking_ahead(lanes), lanes, n_known, d_sent)
                 _from_trains(d_sent, dx[part, :n_known])
 
-    def write_gradients(self, sums: Floats, d_weight: Floats, d_delay: Floats | None) -> None:
+    def lay_out(self) -> None:
+        """What `forward` reads depends on the samples, and is made then."""
+
+    def write_gradients(
+        self, shares: list[Floats], d_weight: Floats, d_delay: Floats | None
+    ) -> None:
+        sums = add_up(shares)
         d_weight[:] = sums[0, :, : self.n_inputs]
         if d_delay is not None:
             np.multiply(sums[1, :, : self.n_inputs], self.weight, out=d_delay)

@@ -9,14 +9,17 @@ from ...arrays import Host
 from ..support.memory import (
     Floats,
     Ints,
+    add_up,
     are_whole,
     clear_padding,
     padded_copy,
+    padded_empty,
     padded_zeros,
     repeated,
     round_up,
 )
 from ..support.simd import TILE
+from ..support.threads import share_rows
 from . import products
 
 _DENSEST_EVENTS = 0.3  # above this share of non-zero inputs, the dense product is faster
@@ -37,11 +40,17 @@ class InstantDelivery:
         filled = min(1, round_up(self.n_outputs, products.PANEL) / TILE)
         self.most_events = _DENSEST_EVENTS * (filled * self.n_inputs - _ROW_COST)  # in a row
 
-    @cached_property
-    def by_input(self) -> Floats:
-        table = padded_zeros(self.n_inputs, self.n_outputs)
-        products.transpose(self.weight[None], table[None])
-        return table
+    def lay_out(self) -> None:
+        """Make what `forward` reads. It uses all threads, so it comes before they take samples."""
+        self.by_input = padded_empty(self.n_inputs, self.n_outputs)
+        self.by_input[:, self.n_outputs :] = 0
+
+        def turn(rows: slice) -> None:
+            products.transpose(
+                self.weight[None, rows], self.by_input[None, :, : self.n_outputs][..., rows]
+            )
+
+        share_rows(self.n_outputs, self.n_inputs, turn)
 
     @cached_property
     def by_output(self) -> Floats:
@@ -75,8 +84,16 @@ class InstantDelivery:
                 base = repeated(np.zeros(self.n_inputs, np.float32), len(d_rows))
                 products.add_product(d_rows[:, : self.n_outputs], self.by_output, base, dx_rows)
 
-    def write_gradients(self, sums: Floats, d_weight: Floats, d_delay: Floats | None) -> None:
-        products.transpose(sums[None, :, : self.n_outputs], d_weight[None])
+    def write_gradients(
+        self, shares: list[Floats], d_weight: Floats, d_delay: Floats | None
+    ) -> None:
+        """From each thread's sums."""
+
+        def turn(rows: slice) -> None:
+            total = add_up([sums[rows] for sums in shares])
+            products.transpose(total[None, :, : self.n_outputs], d_weight[None, :, rows])
+
+        share_rows(self.n_inputs, self.n_outputs, turn)
 
 
 def _evened(x: Host, lengths: Ints) -> tuple[Host, Ints]:

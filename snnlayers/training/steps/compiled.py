@@ -19,12 +19,12 @@ from ...bridge.values import trained_names
 from ...kernels.dispatch import BACKEND
 from ...programs.base import Options
 from ...programs.layer import LayerParams, ModelProgram
-from ...timing.stamps import has_timers, reporting
+from ...timing.stamps import can_stamp, has_timers, reporting
 from ..process_group import ProcessGroup
 from ..tasks.losses import Metric
 from ..tasks.objectives import BuiltIn
 from ..tasks.rows import check_lengths, read_targets
-from .disk_cache import compile_step
+from .disk_cache import caching_on_disk
 from .optimizers import Slot
 from .program import Batches, Carried, Plan, many_steps, one_step
 from .residence import Residence
@@ -79,11 +79,9 @@ class CompiledSteps:
         compiled whole. Either way the stages can take that step, or say what is wrong with it.
         """
         with self.residence.lock:
-            is_local_cpu = (
-                self.residence.placement.partition is None and jax.default_backend() == "cpu"
-            )
+            with_timers = self.residence.placement.partition is None and can_stamp()
             try:
-                lowered = lower(self.model, with_timers=is_local_cpu)
+                lowered = lower(self.model, with_timers=with_timers)
                 padded, truths = self._laid_out(lowered.program, X, targets, room)
             except (Untraceable, TypeError, ValueError):
                 return None
@@ -257,7 +255,10 @@ def _compiled(plan: Plan, is_many: bool, *arguments: Any) -> Callable:
     holder = _holder(plan, structure, tuple([(leaf.shape, leaf.dtype) for leaf in leaves]))
     if not holder:
         step = partial(many_steps, plan) if is_many else lambda *given: one_step(plan, *given)[:2]
-        holder.append(compile_step(step, *arguments))
+        lowered = jax.jit(step).lower(*arguments)
+        # A timer holds an address in this process.
+        with ExitStack() if has_timers(plan.program) else caching_on_disk():
+            holder.append(lowered.compile())
     return holder[0]
 
 

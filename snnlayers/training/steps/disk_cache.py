@@ -1,10 +1,57 @@
-"""Compiling a step."""
+"""Keeping compiled steps from one process to the next, in JAX's own cache.
 
-from collections.abc import Callable
+JAX leaves out those that call back into Python, as the kernels do.
+"""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import jax
+from jax.experimental.compilation_cache.compilation_cache import reset_cache
+
+_MOST_BYTES = 2**28
+_ONE_AT_A_TIME = threading.Lock()
 
 
-def compile_step(step: Callable, *arguments: Any) -> Callable:
-    return jax.jit(step).lower(*arguments).compile()
+@contextmanager
+def caching_on_disk() -> Iterator[None]:
+    """Only for the block, and only if the user has not set that cache up or turned it off."""
+    config: Any = jax.config
+    with _ONE_AT_A_TIME:
+        is_free = config.jax_enable_compilation_cache and config.jax_compilation_cache_dir is None
+        folder = _own_folder() if is_free and jax.process_count() == 1 else None
+        if folder is None:
+            yield
+            return
+        ours = {
+            "jax_compilation_cache_dir": str(folder),
+            "jax_compilation_cache_max_size": _MOST_BYTES,
+            "jax_persistent_cache_min_compile_time_secs": 0.0,
+        }
+        before = {name: getattr(config, name) for name in ours}
+        try:
+            _configure(ours)
+            yield
+        finally:
+            _configure(before)
+
+
+def _configure(values: dict[str, Any]) -> None:
+    for name, value in values.items():
+        jax.config.update(name, value)
+    reset_cache()
+
+
+def _own_folder() -> Path | None:
+    """Its files are run as code, so nobody else may be able to write to it."""
+    try:
+        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "snnlayers")
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        is_private = folder.stat().st_uid == os.getuid() and not folder.stat().st_mode & 0o022
+    except (OSError, RuntimeError, AttributeError):  # no home, no leave to write, or no owners
+        return None
+    return folder if is_private and os.access(folder, os.W_OK) else None
