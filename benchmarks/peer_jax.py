@@ -1,4 +1,6 @@
-"""The workloads on sparx and Spyx: time-major, each projection done at once, the step jitted."""
+"""The workloads on sparx, Spyx and plain JAX: time-major, each projection at once, jitted."""
+
+import sys
 
 import jax
 import jax.numpy as jnp
@@ -39,8 +41,28 @@ def spyx_layer(workload, p, x, fires):
     return spyx.nn.run(neuron, x)[0]
 
 
+def plain_layer(workload, p, x, fires):
+    if workload.max_delay:  # a Gaussian bump about each delay, as DCLS has it
+        lags = jnp.arange(workload.max_delay, -1, -1)[:, None, None]
+        taps = p["W"] * jax.nn.softmax(-0.5 * ((lags - p["delay"]) / 0.3) ** 2, axis=0)
+        axes, padding = ("WNC", "WIO", "WNC"), [(workload.max_delay, 0)]
+        x = jax.lax.conv_general_dilated(x, taps, (1,), padding, dimension_numbers=axes) + p["b"]
+    elif "W" in p:
+        x = x @ p["W"] + p["b"]
+
+    def step(state, current):
+        v = BETA * state[0] + current + (state[1] @ p["W_rec"] if "W_rec" in p else 0)
+        if not fires:
+            return (v, state[1]), (1 - BETA) * v
+        smooth = (v - 1) / (1 + 10 * jnp.abs(v - 1))
+        spikes = smooth + jax.lax.stop_gradient((v >= 1) - smooth)
+        return (v - spikes, spikes), spikes
+
+    return jax.lax.scan(step, (jnp.zeros_like(x[0]),) * 2, x)[1]
+
+
 def prepare(side, workload, layers):
-    run_layer = {"sparx": sparx_layer, "Spyx": spyx_layer}[side]
+    run_layer = {"sparx": sparx_layer, "Spyx": spyx_layer, "JAX": plain_layer}[side]
     X, labels = workload.data()
     X = X if workload.is_held else np.ascontiguousarray(X.swapaxes(0, 1))
     optimizer = optax.adam(LEARN_RATE)
@@ -80,7 +102,8 @@ def prepare(side, workload, layers):
 
 
 if __name__ == "__main__":
-    import sparx  # noqa: F401 (so that no side's time to the first step includes its import)
-    import spyx  # noqa: F401
+    if sys.argv[1] != "JAX":  # so that no side's time to the first step includes its import
+        import sparx  # noqa: F401
+        import spyx  # noqa: F401
 
     report(prepare)

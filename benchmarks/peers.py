@@ -2,7 +2,7 @@
 
 python benchmarks/peers.py [--extremes] [--chart FILE] [WORKLOAD...]
 
-All sides get the same input and weights, and must fire alike.
+"snnlayers" is `fit`. All sides get the same input and weights, and must fire alike.
 """
 
 import argparse
@@ -27,10 +27,19 @@ SIDES = {
     **{name: ("jax", "peer_jax.py", name) for name in ("sparx", "Spyx")},
     **{name: ("torch", "peer_torch.py", name) for name in ("snnTorch", "SpikingJelly", "DCLS")},
 }
+HEADER = (
+    "| Workload | Side | ms | To ours | First step, s | Peak MB | Firing |\n" + "|---" * 7 + "|"
+)
 PEERS = {False: ("sparx", "Spyx", "snnTorch", "SpikingJelly"), True: ("sparx", "DCLS")}
 
 
-def measure(name, folder, only):
+def sides_for(workload, only):
+    sides = ["core alone", "Trainer", "plain loop", *PEERS[workload.max_delay > 0]]
+    sides = ["timed", "Trainer", "plain loop", "sparx", "Spyx"] if workload.is_held else sides
+    return ["snnlayers", *(side for side in sides if not only or side in only)]
+
+
+def measure(name, folder, sides):
     workload, file = WORKLOADS[name], Path(folder, "weights.npz")
     arrays = {
         f"{number} {key}": get_value(layer, key)
@@ -40,10 +49,6 @@ def measure(name, folder, only):
         for key in {"W", "b", "W_rec", "delay"} & set(layer.param_names)
     }
     np.savez(file, **arrays)
-    sides = ["snnlayers", "core alone", "Trainer", "plain loop", *PEERS[workload.max_delay > 0]]
-    if workload.is_held:
-        sides = ["snnlayers", "timed", "Trainer", "plain loop", "sparx", "Spyx"]
-    sides = [side for side in sides if side == "snnlayers" or not only or side in only]
     commands = [(*SIDES[side], name, file) for side in sides]
     if not workload.has_readout:  # its loss is not one of `fit`'s
         commands = [
@@ -63,7 +68,7 @@ def print_rows(name, results):
     for side, result in results.items():
         rates = ", ".join(f"{rate:.1%}" for rate in result["rates"])
         ratio = result["ms"] / results["snnlayers"]["ms"]
-        figures = f"{result['ms']:.4g} | {ratio:.1f}x | {result['first']:.1f} | {result['mb']:.0f}"
+        figures = f"{result['ms']:.4g} | {ratio:.2f}x | {result['first']:.1f} | {result['mb']:.0f}"
         print(f"| {name} | {side} | {figures} | {rates} |", flush=True)
 
 
@@ -92,12 +97,10 @@ def main():
     parser.add_argument("--sides", type=lambda text: text.split(","), help="only these, beside fit")
     parser.add_argument("--chart", metavar="FILE")
     args, everything = parser.parse_args(), {}
-    print(
-        "| Workload | Side | ms | To ours | First step, s | Peak MB | Firing |\n" + "|---" * 7 + "|"
-    )
+    print(HEADER)
     with tempfile.TemporaryDirectory() as folder:
         for name in args.names or (EXTREMES if args.extremes else MAIN):
-            everything[name] = measure(name, folder, args.sides)
+            everything[name] = measure(name, folder, sides_for(WORKLOADS[name], args.sides))
             print_rows(name, everything[name])
     if args.chart:
         draw(everything, args.chart)

@@ -14,7 +14,7 @@ def main():
         np.savez(file := Path(folder, "no weights.npz"))
         for name, workload in SCALED.items():
             result, (n_in, n, n_out) = (
-                time_in_turns([(None, "ours.py", "auto", name, file)])[0],
+                time_in_turns([(None, "ours.py", "loop", name, file)])[0],
                 workload.widths,
             )
             work = workload.batch * workload.n_steps * n * (n_in + n_out + n * workload.recurrent)

@@ -52,7 +52,7 @@ def forward(plan: Plan, given: Inputs, out: Outputs) -> None:
                 )
             clear_padding(y, lengths)
 
-    share_batch(len(given.x), _sample_floats(out.y), work)
+    share_batch(len(given.x), _sample_floats(out.y), work, _is_light(plan, synapses, given))
 
 
 def backward(
@@ -91,7 +91,8 @@ def backward(
                 clear_padding(dx, lengths + (dx.shape[1] - dy.shape[1]))
         return sums
 
-    shares = share_batch(len(given.x), _sample_floats(d_y), work)
+    alone = out.x is None and _is_light(plan, synapses, given)
+    shares = share_batch(len(given.x), _sample_floats(d_y), work, alone)
     sums = {name: [share[name] for share in shares] for name in shares[0]}
     if synapses is not None:
         out.bias[:] = add_up(sums["b"])
@@ -110,6 +111,10 @@ def _stages(plan: Plan, given: Inputs) -> tuple[Any, Population | None]:
         return synapses, None
     feedback = None if plan.feedback is None else plan.feedback(given.feedback)
     return synapses, Population(plan.neuron, given.coefficients, feedback)
+
+
+def _is_light(plan: Plan, synapses: Any, given: Inputs) -> bool:
+    return synapses is not None and plan.feedback is None and synapses.is_light(given.x)
 
 
 def _state(arrays: Inputs, group: slice) -> tuple[Floats, Floats | None]:

@@ -20,6 +20,7 @@ from .base import Options, Result
 from .ensembles import NEEDS_TAU_SYN, NeuronKind, SynapseProgram, quantities_of, simulator
 
 _DEFAULT_STEPS = 25
+_MOST_HELD_STEPS = 10_000  # more may be a mistake, which the check of memory then finds
 NORMALIZATION: dict[str, Quantity] = dict.fromkeys(("norm_gain", "norm_shift"), Quantity(("nO",)))
 NORMALIZATION |= dict.fromkeys(("running_mean", "running_variance"), Statistic(("nO",)))
 
@@ -111,28 +112,30 @@ class SpikingProgram(SynapseProgram):
         if x.ndim == 3 and not normalizes:
             return self.result_of(run(*parts, state, x, lengths), options)
 
-        rows = lengths
-        if x.ndim == 2 and lengths is not None:
-            lengths = lengths * (self.n_steps or _DEFAULT_STEPS)
-        is_steady = x.ndim == 2 and type(self.synapses) is Dense  # the same current at every step
-        if is_steady:
+        n_steps = self.n_steps or _DEFAULT_STEPS
+        steps = lengths * n_steps if x.ndim == 2 and lengths is not None else lengths
+        is_steady = x.ndim == 2 and type(self.synapses) is Dense
+        if is_steady:  # the current is the same at every step, so one stands for all
             current = (project(x, params["W"]) + params["b"][None])[:, None]
         else:
-            current, state = run_synapses(simulator(options), *parts, state, self._held(x), lengths)
+            spikes = x if x.ndim == 3 else jnp.repeat(x[:, None], n_steps, axis=1)
+            current, state = run_synapses(simulator(options), *parts, state, spikes, steps)
         statistics: Values = {}
         if normalizes and options.train:
-            current, statistics = normalize_batch(params, current, rows if is_steady else lengths)
+            current, statistics = normalize_batch(params, current, lengths if is_steady else steps)
         elif normalizes:
             current = normalize_by_running(params, current)
-        if is_steady and self.feedback is None and not options.record:
-            coefficients = rows_of(parts[1].neuron, current.shape[2])
-            given = coefficients, state.neurons, current[:, 0]
-            y, neurons = held_rates(self.neuron.dynamics, self.n_steps or _DEFAULT_STEPS, *given)
+
+        if (
+            is_steady
+            and self.feedback is None
+            and not options.record
+            and n_steps <= _MOST_HELD_STEPS
+        ):
+            given = rows_of(parts[1].neuron, current.shape[2]), state.neurons, current[:, 0]
+            y, neurons = held_rates(self.neuron.dynamics, n_steps, *given)
             return Result(y, state._replace(neurons=neurons), statistics)
-        current = self._held(current[:, 0]) if is_steady else current
-        result = self.result_of(run_neurons(run, *parts, state, current, lengths), options)
+        current = jnp.repeat(current, n_steps, axis=1) if is_steady else current
+        result = self.result_of(run_neurons(run, *parts, state, current, steps), options)
         y = result.y.mean(axis=1) if x.ndim == 2 else result.y
         return result._replace(y=y, statistics=statistics)
-
-    def _held(self, x: Array) -> Array:
-        return x if x.ndim == 3 else jnp.repeat(x[:, None], self.n_steps or _DEFAULT_STEPS, axis=1)

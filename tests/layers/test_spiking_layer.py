@@ -3,6 +3,7 @@ import plain
 import pytest
 from thinc.api import Linear, Relu, Softmax, chain, fix_random_seed, residual, set_dropout_rate
 
+import snnlayers
 from snnlayers import (
     LI,
     LIF,
@@ -184,3 +185,15 @@ def test_readouts_reduce_leaky_voltages(reduce, expected):
     plain.assert_all_close(
         [logits, probabilities, same_dx], [expected(voltage), softmax(expected(voltage)), dx]
     )
+
+
+@pytest.mark.parametrize("normalize", [False, True])
+def test_a_held_row_has_the_rates_and_gradients_of_its_repeated_sequence(normalize):
+    neuron, rows = snnlayers.AdLIF(learn=["tau_mem", "jump"], refractory=1), plain.noise(6, 4)
+    held = SpikingLayer(5, neuron=neuron, n_steps=30, normalize=normalize).initialize(X=rows)
+    spelt_out = chain(snnlayers.Repeat(30), held.copy(), snnlayers.reduce_time())
+    dy, results = plain.noise(6, 5), []
+    for model in (held, spelt_out):
+        y, backprop = model.begin_update(rows)
+        results.append([y, backprop(dy), *plain.take_gradients(model), model.predict(rows)])
+    plain.assert_all_close(*results)

@@ -2,6 +2,7 @@
 
 import copy
 import logging
+import os
 import pickle
 import time
 from functools import partial
@@ -389,3 +390,24 @@ def test_evaluate_makes_one_compiled_call_a_batch(passes):
     expected = np.mean(model.predict(X).argmax(axis=1) == LABELS)
     passes.clear()
     assert snn.evaluate(model, (X, LABELS), batch_size=20) == expected and len(passes) == 2
+
+
+JOB = """
+import jax, numpy as np, snnlayers as snn
+from thinc.api import Adam, fix_random_seed
+hits = []
+jax.monitoring.register_event_listener(lambda event, **_: hits.append(event.endswith("cache_hits")))
+fix_random_seed(0)
+trainer = snn.Trainer(snn.Readout(2), Adam(0.1))
+losses = [trainer.step(np.ones((2, 3, 4)), [0, 0]) for _ in range(2)]
+print(sum(hits), jax.config.jax_compilation_cache_dir, losses[1])
+"""
+
+
+def test_a_compiled_step_is_kept_on_disk_where_only_its_user_can_write(tmp_path):
+    env = os.environ | {"XDG_CACHE_HOME": str(tmp_path), "JAX_ENABLE_COMPILATION_CACHE": "true"}
+    first, second = (plain.run_python(JOB, env=env) for _ in range(2))
+    assert first.stdout.startswith("0 None") and second.stdout == "1" + first.stdout[1:]
+    assert not second.stderr
+    (tmp_path / "snnlayers").chmod(0o777)
+    assert plain.run_python(JOB, env=env).stdout == first.stdout

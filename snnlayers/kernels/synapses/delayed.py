@@ -55,6 +55,9 @@ class DelayedDelivery:
             self._add(sent, self.weight, self.looking_back(lanes), lanes, n_steps, arrived)
             _from_trains(arrived, out[part, :n_steps])
 
+    def is_light(self, x: Host) -> bool:
+        return False
+
     def new_sums(self) -> Floats:
         return np.zeros((2, self.n_outputs, round_up(self.n_inputs, 4)), np.float32)
 

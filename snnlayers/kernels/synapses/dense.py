@@ -24,6 +24,7 @@ from . import products
 
 _DENSEST_EVENTS = 0.3  # above this share of non-zero inputs, the dense product is faster
 _ROW_COST = 8  # what a row of events costs, in inputs of the dense product with a whole tile
+_TABLE_ROW_COST, _EVENT_COST = 1.5, 0.25  # measured, in steps of the neurons
 _BLOCK_FLOATS = 262_144
 _BLOCK_ROWS = 1024
 _SMALL_SAMPLE = 16_000
@@ -64,6 +65,11 @@ class InstantDelivery:
                 products.add_event_rows(*events, self.by_input, base, out_rows)
             else:
                 products.add_product(np.asarray(rows, np.float32), self.by_input, base, out_rows)
+
+    def is_light(self, x: Host) -> bool:
+        """Whether a second thread would take longer over its own table than it saves."""
+        spare = _TABLE_ROW_COST * self.n_inputs - x.shape[0] * x.shape[1]
+        return spare > 0 and _EVENT_COST * np.count_nonzero(x) < spare
 
     def new_sums(self) -> Floats:
         return padded_zeros(self.n_inputs, self.n_outputs)

@@ -29,7 +29,7 @@ from .optimizers import Slot
 from .program import Batches, Carried, Plan, many_steps, one_step
 from .residence import Residence
 
-_MOST_STEPS, _MOST_BYTES, _MOST_WORK = 256, 4 * 2**20, 4e8
+_MOST_STEPS, _MOST_BYTES, _MOST_WORK = 256, 16 * 2**20, 4e8
 """For one call: of batches, of their input, and of multiply-adds in each."""
 _SECONDS_A_CALL = 0.05  # Ctrl-C and the progress bar wait for so long
 

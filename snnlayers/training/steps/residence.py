@@ -11,9 +11,9 @@ from thinc.api import Model
 from ...arrays import Host
 from ...bridge.batches.host import aligned_copy
 from ...bridge.routes.placement import Placement
-from ...bridge.thinc_internals import param_store
+from ...bridge.thinc_internals import forget_gradient, param_store
 from ...bridge.tripwire import Tripwire
-from ...bridge.values import read_params
+from ...bridge.values import read_params, trained_names
 from ...programs.layer import LayerParams
 from .optimizers import OptaxOptimizer, Slot, ThincOptimizer
 
@@ -52,6 +52,9 @@ class Residence:
             self._tripwire.disarm()
             for (number, name), value in self.values.items():
                 write_param(self._layers[number], name, value)
+            for layer in self._layers.values():
+                for name in set(trained_names(layer)) - set(layer.grad_names):
+                    clear_gradient(Slot(layer, name))
             self.optimizer.write_back()
             self.values, self._layers, self._fixed = {}, {}, {}
 
@@ -78,3 +81,12 @@ def write_param(layer: Model, name: str, value: Array) -> None:
         np.copyto(present, value, "unsafe")
     else:
         layer.set_param(name, np.array(value))  # type: ignore[arg-type]
+
+
+def clear_gradient(slot: Slot) -> None:
+    """Leave it as `finish_update` does."""
+    layer, name = slot
+    if slot.kind.has_own_step:
+        forget_gradient(layer, name)
+    else:
+        layer.set_grad(name, np.zeros(layer.get_param(name).shape, np.float32))  # type: ignore[arg-type]

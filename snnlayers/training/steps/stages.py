@@ -13,14 +13,14 @@ from ...bridge.routes.jit import CompiledForward, Compiler
 from ...bridge.routes.repeating import for_training_loop
 from ...bridge.routes.running import Route
 from ...bridge.routes.sharding import sharded_layers
-from ...bridge.thinc_internals import forget_gradient, forward_of
+from ...bridge.thinc_internals import forward_of
 from ...bridge.updates import framework_shims
 from ..health import Health
 from ..process_group import ProcessGroup
 from ..tasks.goal import Goal
 from .compiled import has_tied_arrays
 from .optimizers import Slot, is_optax
-from .residence import Residence, write_param
+from .residence import Residence, clear_gradient, write_param
 from .update_rules import update
 
 
@@ -98,7 +98,7 @@ class StagedSteps:
             )
             for (layer, name), value in zip(slots, values, strict=True):
                 write_param(layer, name, value)
-                forget_gradient(layer, name)
+                clear_gradient(Slot(layer, name))
             optimizer.advance(slots, state, 1)
 
 
