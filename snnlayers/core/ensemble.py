@@ -157,7 +157,7 @@ def _integrate(
     step = jax.checkpoint(neuron.step, prevent_cse=False)
     loop = None
     if feedback is not None:
-        widened = jax.tree.map(partial(_in_precision, dtype), state.feedback)
+        widened = jax.tree.map(partial(in_precision, dtype), state.feedback)
         feed_back, loop = feedback.open_loop(params.feedback, widened)
 
     def advance(before: tuple, drive: Frame, hold: Hold) -> tuple[tuple, tuple]:
@@ -182,6 +182,6 @@ def _integrate(
     return Activity(y, EnsembleState(state.synapses, variables, loop), voltage)
 
 
-def _in_precision(dtype: Any, value: Array) -> Array:
+def in_precision(dtype: Any, value: Array) -> Array:
     """Floats in the precision of the loop, and counters as they are."""
     return value.astype(dtype) if jnp.issubdtype(value.dtype, jnp.floating) else value

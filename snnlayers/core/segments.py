@@ -1,5 +1,7 @@
 """An ensemble run in segments, so that reverse mode keeps only the state between them."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -11,6 +13,7 @@ from .ensemble import (
     EnsembleParams,
     EnsembleState,
     Run,
+    in_precision,
     run_neurons,
     run_synapses,
 )
@@ -33,6 +36,9 @@ def run_in_segments(
     if isinstance(ensemble.feedback, DelayedFeedback):  # as long as it is after every segment
         latest = ensemble.feedback.close_loop(state.feedback, None, state.feedback[:, :0], None)
         state = state._replace(feedback=latest)
+    precision = jnp.result_type(jnp.float32, x, *jax.tree.leaves(params))
+    neurons, feedback = jax.tree.map(partial(in_precision, precision), state[1:])
+    state = state._replace(neurons=neurons, feedback=feedback)
     has_past = isinstance(synapses, Delayed)
     if has_past:
         past, reach = state.synapses, synapses.max_steps + SLOPE_RADIUS
