@@ -6,7 +6,7 @@ import subprocess
 import sys
 import time
 
-N_STEPS, ROUNDS = 20, 3
+N_STEPS, ROUNDS = 20, 2
 
 
 def work(n_processes, rank, port):

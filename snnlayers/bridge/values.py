@@ -149,12 +149,19 @@ def read_params(
         if layer.has_param(name):
             is_statistic = program and isinstance(program.quantities[name], Statistic)
             fixed[name] = (statistics if is_statistic else trained).pop(name)
-    rate = penalty = None
-    if is_train and attrs.get("dropout_rate") and _drops_its_output(layer):
-        rate = np.asarray(checks.fraction("dropout_rate", attrs["dropout_rate"]), np.float32)
-    if is_train and attrs.get("rate_penalty"):
-        penalty = np.asarray(attrs["rate_penalty"], np.float32)
-    return LayerParams(trained, statistics, fixed, rate, penalty)
+    if not is_train:
+        return LayerParams(trained, statistics, fixed)
+    penalty = np.asarray(attrs["rate_penalty"], np.float32) if attrs.get("rate_penalty") else None
+    return LayerParams(trained, statistics, fixed, dropout_rate(layer), penalty)
+
+
+def dropout_rate(layer: Model) -> Host | None:
+    """That of its output. A layer that is neither ours nor Thinc's `Dropout` applies its own."""
+    if not (rate := layer.attrs.get("dropout_rate")):
+        return None
+    if program_of(layer) or (stock_kind(layer) == "dropout" and layer.attrs["is_enabled"]):
+        return np.asarray(checks.fraction("dropout_rate", rate), np.float32)
+    return None
 
 
 def trained_names(layer: Model) -> list[str]:
@@ -175,11 +182,6 @@ def _read_fixed(layer: Model, name: str, kind: Quantity) -> Host | None:
     value = layer.attrs["fixed"][name]
     # No refractory period has no cost.
     return None if isinstance(kind, Duration) and not np.count_nonzero(value) else value
-
-
-def _drops_its_output(layer: Model) -> bool:
-    """Any other layer applies its rate itself."""
-    return bool(program_of(layer) or (stock_kind(layer) == "dropout" and layer.attrs["is_enabled"]))
 
 
 def check_settings(layer: Model, width: int) -> None:

@@ -31,6 +31,7 @@ from thinc.api import (
 )
 
 import snnlayers as snn
+from snnlayers.kernels import fused
 from snnlayers.timing.compilations import COUNT
 from snnlayers.training.steps import compiled
 
@@ -370,11 +371,15 @@ def test_timed_layers_have_their_own_times_inside_the_step(caplog, calls):
     assert (least >= slept).all() and (least < slept + 0.025).all()
 
 
-def test_data_parallelism_takes_the_compiled_step_and_the_kernels(calls, backend):
-    results = []
+@pytest.mark.parametrize("normalize", [False, True])
+def test_data_parallelism_takes_the_compiled_step_and_the_kernels(
+    calls, backend, normalize, monkeypatch
+):
+    results, shapes, run = [], [], fused.run
+    monkeypatch.setattr(fused, "run", lambda *args: shapes.append(args[3].shape) or run(*args))
     for wrap in (lambda model: model, snn.data_parallel):
         snn.fit(
-            wrap(model := small(snn.SpikingLayer(4, normalize=True))),
+            wrap(model := small(snn.SpikingLayer(4, normalize=normalize))),
             (X, LABELS),
             epochs=1,
             batch_size=14,
@@ -383,6 +388,17 @@ def test_data_parallelism_takes_the_compiled_step_and_the_kernels(calls, backend
         results.append(values_of(model))
     plain.assert_all_close(*results, 1e-3)
     assert calls[-3:] == [1, 1, 1]
+    assert ((4, 12, 4) in shapes) == (backend == "kernels")  # a device's share of 14 samples
+
+
+def test_devices_with_unequal_shares_or_none_weigh_each_step_alike():
+    samples, results = [x[: 3 + 2 * i] for i, x in enumerate(X[:5])], []
+    for wrap in (lambda model: model, snn.data_parallel):
+        fix_random_seed(0)
+        model = chain(snn.SpikingLayer(5), snn.Readout(3, reduce=None)).initialize(X=X)
+        loss = snn.Trainer(wrap(model), SGD(0.1)).step(samples, [LABELS[: len(x)] for x in samples])
+        results.append([np.array(loss), *values_of(model)])
+    plain.assert_all_close(*results)
 
 
 def test_evaluate_makes_one_compiled_call_a_batch(passes):

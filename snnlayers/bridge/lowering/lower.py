@@ -12,7 +12,7 @@ from ...programs.layer import Keys, Layer, ModelProgram, Params
 from ..models.freezing import frozen_names
 from ..models.wrappers import must_be_called, unwrapped
 from ..thinc_internals import forward_of
-from ..values import read_params
+from ..values import dropout_rate, read_params
 
 Rule: TypeAlias = Callable[[Model, "Lowering"], ModelProgram]
 
@@ -94,17 +94,17 @@ class Lowered(NamedTuple):
     def read_params(self, is_train: bool) -> Params:
         return tuple([read_params(layer, is_train) for layer in self.layers])
 
-    def draw_keys(self, params: Params, n_steps: int | None = None) -> Keys:
+    def draw_keys(self, is_train: bool, n_steps: int | None = None) -> Keys:
         """From NumPy's generator, which `fix_random_seed` seeds, and only for dropout or noise.
 
         With `n_steps`, each has a row for each of so many passes.
         """
         drawing = [
             number
-            for number, own in enumerate(params)
-            if own.dropout_rate is not None or number in self.random_layers
+            for number, layer in enumerate(self.layers)
+            if number in self.random_layers or (is_train and dropout_rate(layer) is not None)
         ]
-        keys: list[Any] = [None] * len(params)
+        keys: list[Any] = [None] * len(self.layers)
         if drawing:
             drawn = np.random.randint(2**32, size=(n_steps or 1, len(drawing), 2), dtype=np.uint32)
             for place, number in enumerate(drawing):

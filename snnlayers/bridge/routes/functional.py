@@ -55,7 +55,7 @@ class PureModel:
             [labels.get(layer.id) for layer in lowered.layers],
         )
         self._stored: Params = jax.tree.map(np.array, lowered.read_params(is_train=True))
-        self._noise = lowered.draw_keys(lowered.read_params(is_train=False))
+        self._noise = lowered.draw_keys(is_train=False)
         self.__name__ = "apply"
 
     def __call__(self, params: ByLayer, X: Any, lengths: Lengths = None, key: Any = None) -> Array:

@@ -21,6 +21,8 @@ class Arguments:
     x: Any
     lengths: Any
     keys: Keys
+    any_flag: bool
+    """Whether any process raised its flag."""
 
     def send(self, array: Host) -> Any:
         return array
@@ -41,8 +43,11 @@ class Placement:
     def agree_on_weights(self, layers: list[Model]) -> None:
         """Give all processes the first one's."""
 
-    def place(self, params: Params, padded: PaddedBatch, keys: Keys) -> Arguments:
-        return Arguments(params, padded.x, padded.lengths, keys)
+    def place(
+        self, params: Params, padded: PaddedBatch, keys: Keys, flag: bool = False
+    ) -> Arguments:
+        """The `flag` goes along with what processes must tell each other anyway."""
+        return Arguments(params, padded.x, padded.lengths, keys, flag)
 
     def put(self, value: Host) -> jax.Array:
         """A value that is to stay on the device."""

@@ -44,7 +44,7 @@ def run(
     padded = PaddedBatch(batch, program, buckets, pads_batch)
     if is_train and not route.is_private and batch.padded is None:
         padded.x = safe_to_keep(padded.x, batch.data)
-    given = placement.place(params, padded, lowered.draw_keys(params))
+    given = placement.place(params, padded, lowered.draw_keys(is_train))
 
     options, state = Options(is_train, BACKEND.get(), partition, for_thinc=True), ()
     if channel is not None:

@@ -124,10 +124,12 @@ class Sharded(Placement):
                 "processes" + (f": {reason}" if reason else "")
             ) from reason
 
-    def place(self, params: Params, padded: PaddedBatch, keys: Keys) -> Arguments:
+    def place(
+        self, params: Params, padded: PaddedBatch, keys: Keys, flag: bool = False
+    ) -> Arguments:
         x, lengths, shape = padded.x, padded.lengths, [len(padded.x)]
         if self.n_processes > 1:
-            keys, shape = self._agree(padded, keys)
+            keys, shape, flag = self._agree(padded, keys, flag)
         per_process = 1 if self.rows is self.whole else self.mesh.size // self.n_processes
         shape[0] = max(1, -(-shape[0] // per_process)) * per_process
         if self.n_processes > 1 or shape[0] > len(x):
@@ -136,7 +138,7 @@ class Sharded(Placement):
             lengths = jax.make_array_from_process_local_data(self.rows, lengths)
         params, keys = jax.tree.map(self.put, (params, keys))
         sizes = x.shape[: len(shape)], tuple(shape)
-        given = _ShardedArguments(params, None, lengths, keys, self.rows, *sizes)
+        given = _ShardedArguments(params, None, lengths, keys, flag, self.rows, *sizes)
         given.x = given.send(x)
         return given
 
@@ -165,13 +167,13 @@ class Sharded(Placement):
             for (node, name), first in zip(params, firsts, strict=True):
                 node.set_param(name, np.array(first))  # type: ignore[arg-type]
 
-    def _agree(self, padded: PaddedBatch, keys: Keys) -> tuple:
+    def _agree(self, padded: PaddedBatch, keys: Keys, flag: bool) -> tuple:
         """Settle on the first process's keys, and on the largest batch."""
         x, (drawn, structure) = padded.x, jax.tree.flatten(keys)
         table = gather(
-            [*x.shape[:2], padded.lengths is not None, x.dtype.itemsize, *np.ravel(drawn)]
+            [*x.shape[:2], padded.lengths is not None, x.dtype.itemsize, flag, *np.ravel(drawn)]
         )
-        n_rows, n_steps, has_lengths, item_sizes = table[:, :4].T
+        n_rows, n_steps, has_lengths, item_sizes, flags = table[:, :5].T
         if len(set(item_sizes)) > 1:
             raise ValueError("all processes must pass the same type of input")
         is_uneven = has_lengths.any() or len(set(n_steps)) > 1
@@ -180,7 +182,7 @@ class Sharded(Placement):
                 f"all processes must pass samples of one shape; got {x.shape[1:]} here"
             )
         shape = [int(n_rows.max()), int(n_steps.max())][: 2 if is_uneven else 1]
-        return jax.tree.unflatten(structure, table[0, 4:].reshape(-1, 2)), shape
+        return jax.tree.unflatten(structure, table[0, 5:].reshape(-1, 2)), shape, bool(flags.any())
 
 
 @dataclass

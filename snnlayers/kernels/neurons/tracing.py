@@ -14,6 +14,7 @@ from ...core.neurons.base import Dynamics, Variables
 
 _CALLS = {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr", "custom_vjp_call": "call_jaxpr"}
 _IDENTITIES = {"stop_gradient", "copy", "copy_p", "broadcast_in_dim", "reshape", "squeeze"}
+_IDENTITIES |= {"reduce_sum"}  # of one number, which JAX adds under `shard_map`
 _CASTS = {("bool", "float32"): "to_float", ("float32", "bool"): "to_bool"}
 
 

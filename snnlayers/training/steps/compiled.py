@@ -15,12 +15,12 @@ from ...bridge.batches.padding import Buckets, PaddedBatch
 from ...bridge.batches.sequences import unpack
 from ...bridge.lowering.lower import Lowered, Untraceable, lower
 from ...bridge.memory import check_step
+from ...bridge.routes.placement import Arguments
 from ...bridge.values import trained_names
 from ...kernels.dispatch import BACKEND
 from ...programs.base import Options
 from ...programs.layer import LayerParams, ModelProgram
 from ...timing.stamps import can_stamp, has_timers, reporting
-from ..process_group import ProcessGroup
 from ..tasks.losses import Metric
 from ..tasks.objectives import BuiltIn
 from ..tasks.rows import check_lengths, read_targets
@@ -52,8 +52,10 @@ class CompiledSteps:
         pads_batch: bool,
     ) -> None:
         self.model, self.residence, self.loss, self.metrics = model, residence, loss, metrics
-        self.pads_batch, self.group = pads_batch, ProcessGroup(model)
-        self._buckets, self._pace = Buckets(), 1
+        self.pads_batch, self._buckets = pads_batch, Buckets()
+        self.pace = 1
+        """How many steps to give the next call, from the time that the last one took."""
+        self._can_time = residence.placement.partition is None and can_stamp()
         self._refused: set[tuple] = set()
         self._fitting: set[tuple] = set()
 
@@ -67,43 +69,48 @@ class CompiledSteps:
             return 1
         return max(1, min(_MOST_STEPS, _MOST_BYTES // max(1, batch.nbytes)))
 
-    @property
-    def pace(self) -> int:
-        """How many to give the next call, from the time that the last one took."""
-        return self._pace
-
     def take(self, X: Any, targets: Any, factors: Sequence[float], room: int = 1) -> Taken | None:
         """A step for each factor on the rate, on equal shares of the samples.
 
         It stops before a step that would go wrong. With None, this model or this batch cannot be
         compiled whole. Either way the stages can take that step, or say what is wrong with it.
         """
-        with self.residence.lock:
-            with_timers = self.residence.placement.partition is None and can_stamp()
+        residence, count = self.residence, len(factors)
+        with residence.lock:
             try:
-                lowered = lower(self.model, with_timers=with_timers)
+                lowered = lower(self.model, with_timers=self._can_time)
                 padded, truths = self._laid_out(lowered.program, X, targets, room)
             except (Untraceable, TypeError, ValueError):
                 return None
-            if (shape := (len(padded.x) // len(factors), *padded.x.shape[1:])) not in self._fitting:
-                check_step(lowered.layers, shape)
-                self._fitting.add(shape)
-            slots = [Slot(layer, name) for layer in lowered.layers for name in trained_names(layer)]
-            if not self._move_in(lowered.layers, slots):
+            layers, shape = lowered.layers, (len(padded.x) // count, *padded.x.shape[1:])
+            if (case := (shape, padded.x.dtype, truths.shape[1:])) in self._refused:
                 return None
-            return self._run(lowered, slots, padded, truths, targets, factors, room)
+            if shape not in self._fitting:
+                check_step(layers, shape)
+                self._fitting.add(shape)
+            slots = [Slot(layer, name) for layer in layers for name in trained_names(layer)]
+            is_away = not residence.holds(layers) or residence.optimizer.needs_reading(slots)
+            if is_away and (not slots or has_tied_arrays(layers) or _has_gradients(layers)):
+                return None
+            keys = lowered.draw_keys(is_train=True, n_steps=count if room > 1 else None)
+            placed = residence.placement.place((), padded, keys, flag=is_away)
+            if placed.any_flag:  # all processes move in together
+                residence.move_in(layers, slots)
 
-    def _move_in(self, layers: list[Model], slots: list[Slot]) -> bool:
-        """If any process has to, all do."""
-        residence = self.residence
-        if self.group.largest(
-            not residence.holds(layers) or residence.optimizer.needs_reading(slots)
-        ):
-            residence.move_out()
-            if not slots or has_tied_arrays(layers) or _has_gradients(layers):
-                return False
-            residence.move_in(layers, slots)
-        return True
+            plan, arguments = (
+                self._plan(lowered, slots),
+                self._arguments(layers, slots, placed, truths, factors, room),
+            )
+            try:
+                step = _compiled(plan, room > 1, *arguments)
+            except (TypeError, ValueError, IndexError):
+                self._refused.add(case)
+                return None
+            figures, y = self._run(plan, partial(step, *arguments), layers, slots, count)
+        scores, norms = np.split(figures, [1 + len(plan.metrics)], axis=1)
+        if plan.gives_outputs:
+            scores = self._with_own_metrics(scores, placed.fetch(y), padded, targets, count, room)
+        return Taken(scores, norms, slots)
 
     def _laid_out(
         self, program: ModelProgram, X: Any, targets: Any, room: int
@@ -123,67 +130,51 @@ class CompiledSteps:
             check_lengths(batch.all_lengths(), given.all_lengths())
         return padded, padded.like_output(given.data.astype(np.float32, copy=False), is_per_step)
 
-    def _run(
+    def _arguments(
         self,
-        lowered: Lowered,
+        layers: list[Model],
         slots: list[Slot],
-        padded: PaddedBatch,
+        placed: Arguments,
         truths: Host,
-        targets: Any,
         factors: Sequence[float],
         room: int,
-    ) -> Taken | None:
+    ) -> tuple:
+        """Those of `one_step` or, with room for more, of `many_steps`."""
         residence, count = self.residence, len(factors)
-        placement, optimizer = residence.placement, residence.optimizer
-        case = padded.x.shape[1:], padded.x.dtype, truths.shape[1:]
-        if case in self._refused:
-            return None
-        params = tuple([residence.read_params(layer) for layer in lowered.layers])
-        plan = self._plan(lowered, slots)
-        carried = Carried(
+        params = [residence.read_params(layer) for layer in layers]
+        values, statistics = (
             [residence.values[slot.key] for slot in slots],
-            tuple([own.statistics for own in params]),
-            optimizer.state(slots),
+            [own.statistics for own in params],
         )
+        carried = Carried(values, tuple(statistics), residence.optimizer.state(slots))
         others = tuple([LayerParams({}, {}, *own[2:]) for own in params])
-        settings, keys = (
-            optimizer.settings(slots, factors),
-            lowered.draw_keys(params, count if room > 1 else None),
-        )
-        placed = placement.place((), padded, keys)
+        settings = residence.optimizer.settings(slots, factors)
         if room == 1:
-            inputs: tuple = (
+            return (
+                others,
+                carried,
                 Batches(placed.x, placed.lengths, placed.send(truths), placed.keys, settings[0]),
             )
-        else:
-            by_step = jax.tree.map(
-                lambda rows: rows.reshape(count, -1, *rows.shape[1:]),
-                (padded.x, padded.lengths, truths),
-            )
-            inputs = (
-                jax.tree.map(partial(_with_room, room), Batches._make((*by_step, keys, settings))),
-                np.int32(count),
-            )
-        try:
-            step = _compiled(plan, room > 1, others, carried, *inputs)
-        except (TypeError, ValueError, IndexError):
-            self._refused.add(case)
-            return None
+        samples = placed.x, placed.lengths, truths
+        by_step = jax.tree.map(lambda rows: rows.reshape(count, -1, *rows.shape[1:]), samples)
+        batches = Batches._make((*by_step, placed.keys, settings))
+        return others, carried, jax.tree.map(partial(_with_room, room), batches), np.int32(count)
 
+    def _run(
+        self, plan: Plan, step: Callable, layers: list[Model], slots: list[Slot], count: int
+    ) -> tuple[Host, Any]:
+        """The figures of the steps that were taken, and any outputs."""
         start, n_scores = perf_counter(), 1 + len(plan.metrics)
-        with reporting() if has_timers(lowered.program) else ExitStack():
-            after, outcome = step(others, carried, *inputs)
-            figures = np.asarray(outcome.figures).reshape(room, -1)[:count]
-            self._pace = max(1, int(_SECONDS_A_CALL * count / (perf_counter() - start)))
+        with reporting() if has_timers(plan.program) else ExitStack():
+            after, outcome = step()
+            figures = np.atleast_2d(np.asarray(outcome.figures))[:count]
+            self.pace = max(1, int(_SECONDS_A_CALL * count / (perf_counter() - start)))
             is_sound = np.isfinite(figures[:, 0] + figures[:, n_scores:].sum(axis=1))
             figures = figures[: count if is_sound.all() else is_sound.argmin()]
-            self._keep(lowered, slots, after, len(figures))  # before the user's code can run
-        scores = figures[:, :n_scores]
-        if plan.gives_outputs:
-            scores = self._with_own_metrics(
-                scores, placed.fetch(outcome.outputs), padded, targets, count, room
-            )
-        return Taken(scores, figures[:, n_scores:], slots)
+            self._keep(
+                layers, slots, after, len(figures)
+            )  # before a log handler can read the model
+        return figures, outcome.outputs
 
     def _plan(self, lowered: Lowered, slots: list[Slot]) -> Plan:
         placement, numbers = (
@@ -220,11 +211,11 @@ class CompiledSteps:
         found = [[metric(*pair) for metric in own] for pair in parts[: len(scores)]]
         return np.hstack([scores, np.reshape(found, (len(scores), len(own)))])
 
-    def _keep(self, lowered: Lowered, slots: list[Slot], after: Carried, n_steps: int) -> None:
+    def _keep(self, layers: list[Model], slots: list[Slot], after: Carried, n_steps: int) -> None:
         values = self.residence.values
         for slot, value in zip(slots, after.values, strict=True):
             values[slot.key] = value
-        for layer, statistics in zip(lowered.layers, after.statistics, strict=True):
+        for layer, statistics in zip(layers, after.statistics, strict=True):
             for name, value in statistics.items():
                 values[layer.id, name] = value
         self.residence.optimizer.advance(slots, after.optimizer, n_steps)

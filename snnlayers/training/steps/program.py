@@ -6,16 +6,19 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.flatten_util import ravel_pytree
+from jax.sharding import PartitionSpec
 
 from ...bridge.routes.placement import Placement
 from ...core.gradients import adding_to_loss
+from ...core.partition import AXIS
 from ...core.quantities import Quantity
 from ...core.types import Values
 from ...programs.base import Options
 from ...programs.layer import Keys, ModelProgram, Params
 from ...programs.nested import Chain, lengths_for
 from ..tasks.objectives import BuiltIn
-from ..tasks.rows import TracedOutput
+from ..tasks.rows import TracedOutput, count_rows
 from .update_rules import Rule, update
 
 
@@ -55,11 +58,43 @@ class Outcome(NamedTuple):
     outputs: Array | None
 
 
+class Slopes(NamedTuple):
+    """What a forward and a backward pass find."""
+
+    gradients: list[Array]
+    scores: Array
+    statistics: dict[int, Values]
+    y: Array
+
+
 def one_step(
     plan: Plan, others: Params, carried: Carried, batch: Batches
 ) -> tuple[Carried, Outcome, Array]:
     """`others` are the values that no step changes. Also says whether the step was taken."""
+    placement = plan.placement
+    looks_across = any(carried.statistics) or any(own.rate_penalty is not None for own in others)
+    is_separable = plan.program.has_separate_rows and not looks_across
+    find = (
+        _find_on_each_device if placement.partition is not None and is_separable else _find_slopes
+    )
+    gradients, scores, statistics, y = find(plan, others, carried, batch)
+    values, optimizer, norms = update(
+        plan.rule,
+        plan.kinds,
+        carried.values,
+        placement.summed(gradients),
+        carried.optimizer,
+        batch.settings,
+    )
 
+    is_sound = jnp.isfinite(scores[0] + norms.sum())
+    running = tuple(statistics.get(number, own) for number, own in enumerate(carried.statistics))
+    after = jax.tree.map(partial(jnp.where, is_sound), Carried(values, running, optimizer), carried)
+    after, figures = placement.summed((after, jnp.concatenate([scores, norms])))
+    return after, Outcome(figures, placement.by_rows(y) if plan.gives_outputs else None), is_sound
+
+
+def _find_slopes(plan: Plan, others: Params, carried: Carried, batch: Batches) -> Slopes:
     def forward(values: list[Array]) -> tuple[Array, Any]:
         params = [
             own._replace(trained={}, statistics=s)
@@ -68,35 +103,45 @@ def one_step(
         for (number, name), value in zip(plan.slots, values, strict=True):
             params[number].trained[name] = value
         # As a part of a chain, the model has its input checked like any other part.
-        result = Chain(parts=(plan.program,)).apply(
-            tuple(params), (), batch.x, batch.lengths, batch.keys, plan.options
-        )
+        model = Chain(parts=(plan.program,))
+        result = model.apply(tuple(params), (), batch.x, batch.lengths, batch.keys, plan.options)
         y = result.y if result.penalty is None else adding_to_loss(result.y, result.penalty)
         return y, result.statistics
 
     y, pull_back, statistics = jax.vjp(forward, carried.values, has_aux=True)
-    outputs = TracedOutput(
-        y, lengths_for(y, batch.x if plan.program.keeps_time else None, batch.lengths)
-    )
+    outputs = _with_lengths(plan, y, batch)
     gradient, loss = plan.loss(outputs, batch.targets)
-    (gradients,) = plan.placement.summed(pull_back(gradient.data.astype(y.dtype)))
-    values, optimizer, norms = update(
-        plan.rule, plan.kinds, carried.values, gradients, carried.optimizer, batch.settings
-    )
+    scores = [loss, *(metric(outputs, batch.targets) for metric in plan.metrics)]
+    (gradients,) = pull_back(gradient.data.astype(y.dtype))
+    return Slopes(gradients, jnp.array(scores, jnp.float32), statistics, y)
 
-    is_sound = jnp.isfinite(loss + norms.sum())
-    after = Carried(
-        values, tuple(statistics.get(n, own) for n, own in enumerate(carried.statistics)), optimizer
-    )
-    scores = jnp.array(
-        [loss, *(metric(outputs, batch.targets) for metric in plan.metrics)], jnp.float32
-    )
-    figures = plan.placement.summed(jnp.concatenate([scores, norms]))
-    after = jax.tree.map(partial(jnp.where, is_sound), after, carried)
-    return (
-        plan.placement.summed(after),
-        Outcome(figures, plan.placement.by_rows(y) if plan.gives_outputs else None),
-        is_sound,
+
+def _find_on_each_device(plan: Plan, others: Params, carried: Carried, batch: Batches) -> Slopes:
+    """For samples that do not affect each other. One message sums all, as each one waits."""
+    alone = plan._replace(options=plan.options._replace(mesh=None))
+
+    def on_one(others: Params, carried: Carried, batch: Batches) -> Slopes:
+        keys = jax.tree.map(partial(jax.random.fold_in, data=jax.lax.axis_index(AXIS)), batch.keys)
+        found = _find_slopes(alone, others, carried, batch._replace(keys=keys))
+        n_rows = count_rows(_with_lengths(plan, found.y, batch), plan.loss.task.is_per_step)
+        means, restore = ravel_pytree((found.gradients, found.scores))
+        total = jax.lax.psum(jnp.append(jnp.where(n_rows > 0, n_rows * means, 0), n_rows), AXIS)
+        gradients, scores = restore(total[:-1] / total[-1])
+        return Slopes(gradients, scores, {}, found.y)
+
+    assert plan.placement.partition is not None
+    whole, rows = PartitionSpec(), PartitionSpec(AXIS)
+    specs: Any = {
+        "in_specs": (whole, whole, Batches(rows, rows, rows, whole, whole)),  # type: ignore[arg-type]
+        "out_specs": Slopes(whole, whole, whole, rows),  # type: ignore[arg-type]
+    }
+    on_all = jax.shard_map(on_one, mesh=plan.placement.partition.mesh, check_vma=False, **specs)
+    return on_all(others, carried, batch)
+
+
+def _with_lengths(plan: Plan, y: Array, batch: Batches) -> TracedOutput:
+    return TracedOutput(
+        y, lengths_for(y, batch.x if plan.program.keeps_time else None, batch.lengths)
     )
 
 

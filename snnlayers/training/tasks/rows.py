@@ -101,6 +101,14 @@ def _traced_rows(outputs: TracedOutput, targets: Array) -> Rows:
     )
 
 
+def count_rows(outputs: TracedOutput, is_per_step: bool) -> Array:
+    """How many rows a loss averages over: the valid steps, or the samples."""
+    y, lengths = outputs
+    if lengths is None:
+        return jnp.asarray(len(y) * (y.shape[1] if is_per_step else 1))
+    return jnp.maximum(lengths, 0).sum() if is_per_step else (lengths >= 0).sum()
+
+
 def _beside(shape: tuple[int, ...], truths: Any) -> Any:
     """Targets with the outputs' number of axes."""
     given = truths.shape
