@@ -6,7 +6,7 @@ import subprocess
 import sys
 import time
 
-N_STEPS, ROUNDS = 20, 2
+N_STEPS, ROUNDS = 50, 3
 
 
 def work(n_processes, rank, port):

@@ -425,5 +425,11 @@ def test_a_compiled_step_is_kept_on_disk_where_only_its_user_can_write(tmp_path)
     first, second = (plain.run_python(JOB, env=env) for _ in range(2))
     assert first.stdout.startswith("0 None") and second.stdout == "1" + first.stdout[1:]
     assert not second.stderr
-    (tmp_path / "snnlayers").chmod(0o777)
+    folder = tmp_path / "snnlayers-steps"
+    folder.chmod(0o777)
     assert plain.run_python(JOB, env=env).stdout == first.stdout
+    folder.chmod(0o700)
+    (file,) = folder.glob("*-cache")
+    file.write_bytes(file.read_bytes()[:-40])
+    damaged = plain.run_python(JOB, env=env)
+    assert damaged.stdout == first.stdout and not damaged.stderr and not file.exists()

@@ -24,7 +24,7 @@ from ...timing.stamps import can_stamp, has_timers, reporting
 from ..tasks.losses import Metric
 from ..tasks.objectives import BuiltIn
 from ..tasks.rows import check_lengths, read_targets
-from .disk_cache import caching_on_disk
+from .disk_cache import compile_or_load
 from .optimizers import Slot
 from .program import Batches, Carried, Plan, many_steps, one_step
 from .residence import Residence
@@ -76,6 +76,8 @@ class CompiledSteps:
         compiled whole. Either way the stages can take that step, or say what is wrong with it.
         """
         residence, count = self.residence, len(factors)
+        if type(self.model) is not Model:  # a subclass may do more in its `finish_update`
+            return None
         with residence.lock:
             try:
                 lowered = lower(self.model, with_timers=self._can_time)
@@ -248,8 +250,7 @@ def _compiled(plan: Plan, is_many: bool, *arguments: Any) -> Callable:
         step = partial(many_steps, plan) if is_many else lambda *given: one_step(plan, *given)[:2]
         lowered = jax.jit(step).lower(*arguments)
         # A timer holds an address in this process.
-        with ExitStack() if has_timers(plan.program) else caching_on_disk():
-            holder.append(lowered.compile())
+        holder.append(lowered.compile() if has_timers(plan.program) else compile_or_load(lowered))
     return holder[0]
 
 

@@ -4,9 +4,8 @@ JAX leaves out those that call back into Python, as the kernels do.
 """
 
 import os
+import shutil
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -17,27 +16,29 @@ _MOST_BYTES = 2**28
 _ONE_AT_A_TIME = threading.Lock()
 
 
-@contextmanager
-def caching_on_disk() -> Iterator[None]:
-    """Only for the block, and only if the user has not set that cache up or turned it off."""
+def compile_or_load(lowered: jax.stages.Lowered) -> jax.stages.Compiled:
+    """If the user has set that cache up, or turned it off, it is left as it is."""
     config: Any = jax.config
     with _ONE_AT_A_TIME:
         is_free = config.jax_enable_compilation_cache and config.jax_compilation_cache_dir is None
         folder = _own_folder() if is_free and jax.process_count() == 1 else None
         if folder is None:
-            yield
-            return
+            return lowered.compile()
         ours = {
             "jax_compilation_cache_dir": str(folder),
             "jax_compilation_cache_max_size": _MOST_BYTES,
             "jax_persistent_cache_min_compile_time_secs": 0.0,
+            "jax_raise_persistent_cache_errors": True,
         }
         before = {name: getattr(config, name) for name in ours}
         try:
             _configure(ours)
-            yield
+            return lowered.compile()
+        except Exception:  # a damaged file can raise anything; a fault in the step raises again
+            shutil.rmtree(folder, ignore_errors=True)
         finally:
             _configure(before)
+        return lowered.compile()
 
 
 def _configure(values: dict[str, Any]) -> None:
@@ -49,7 +50,7 @@ def _configure(values: dict[str, Any]) -> None:
 def _own_folder() -> Path | None:
     """Its files are run as code, so nobody else may be able to write to it."""
     try:
-        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "snnlayers")
+        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "snnlayers-steps")
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         is_private = folder.stat().st_uid == os.getuid() and not folder.stat().st_mode & 0o022
     except (OSError, RuntimeError, AttributeError):  # no home, no leave to write, or no owners

@@ -51,7 +51,7 @@ class ThincOptimizer:
 
     @staticmethod
     def can_stand_for(optimizer: Any) -> bool:
-        inner = optimizer.optimizer if isinstance(optimizer, LearnRates) else optimizer
+        inner = optimizer.optimizer if type(optimizer) is LearnRates else optimizer
         return class_of(inner) is Optimizer and bool(
             inner.use_radam or inner.b1 > 0 or not inner.b2
         )

@@ -42,7 +42,7 @@ class Residence:
             for name in layer.param_names
         }
         self._layers = {layer.id: layer for layer in layers}
-        for store, name in map(param_store, layers):
+        for store, name in (param_store(layer) for layer in layers if layer.param_names):
             self._tripwire.arm(store, [name])
         for owner, names in self.optimizer.watched():
             self._tripwire.arm(owner, names)
