@@ -117,6 +117,6 @@ def input_behind_chains() -> Any:
     return outer_input
 
 
-def param_store(layer: Model) -> tuple[Any, str]:
-    """What holds the parameters of a layer and its twins, and its attribute for them."""
-    return layer._params, "_params"
+def param_store(layer: Model) -> tuple[Any, tuple[str, ...]]:
+    """What holds the parameters and gradients of a layer and its twins, and in which attributes."""
+    return layer._params, ("_params", "_grads")

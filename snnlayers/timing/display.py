@@ -33,7 +33,7 @@ def is_notebook(stream: Any) -> bool:
 def wants_color(stream: Any) -> bool:
     if os.environ.get("NO_COLOR"):
         return False
-    if os.environ.get("FORCE_COLOR", "0") not in ("", "0"):
+    if os.environ.get("FORCE_COLOR"):
         return True
     is_terminal = getattr(stream, "isatty", bool)() and os.environ.get("TERM") != "dumb"
     return is_terminal or is_notebook(stream)

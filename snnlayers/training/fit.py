@@ -27,7 +27,7 @@ from .process_group import ProcessGroup
 from .progress import progress_bar
 from .rates import LearnRates
 from .schedules import Schedule, as_schedule
-from .steps.optimizers import check_optimizer
+from .steps.optax_optimizer import check_optimizer
 from .steps.stepper import Stepper
 from .tasks.batches import Examples
 from .tasks.goal import Goal, prepare

@@ -6,7 +6,7 @@ from typing import Any
 from thinc.api import Model
 
 from ..bridge.models.structure import check_layer
-from .steps.optimizers import check_optimizer
+from .steps.optax_optimizer import check_optimizer
 from .steps.stepper import Stepper
 from .tasks.batches import Examples
 from .tasks.goal import prepare

@@ -128,6 +128,7 @@ def test_the_display_shows_the_first_calls_and_then_summaries():
         ({}, None, False),
         ({}, True, True),
         ({"FORCE_COLOR": "1"}, None, True),
+        ({"FORCE_COLOR": "0"}, None, True),
         ({"FORCE_COLOR": "1", "NO_COLOR": "1"}, None, False),
     ],
 )

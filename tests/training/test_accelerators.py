@@ -11,7 +11,7 @@ from thinc.api import Adam, NumpyOps, chain
 
 import snnlayers as snn
 from snnlayers.core.synapses import delivery
-from snnlayers.training.steps import compiled
+from snnlayers.training.steps import compiled, program
 
 N_STEPS = 20
 LAYERS = {
@@ -104,13 +104,13 @@ def test_a_step_moves_only_its_batch_in_and_its_figures_out(monkeypatch):
     x, labels, seen = plain.spikes(8, N_STEPS, 30), np.arange(8) % 3, []
     hidden = snn.SpikingLayer(40, max_delay=24, normalize=True, mask=np.tri(40, 30))
     trainer = snn.Trainer(chain(hidden, snn.Readout(3)), Adam(0.01))
-    find = compiled._compiled
+    find = compiled.compiled_step
 
     def spy(plan, is_many, *arguments):
         seen.append((plan, arguments))
         return find(plan, is_many, *arguments)
 
-    monkeypatch.setattr(compiled, "_compiled", spy)
+    monkeypatch.setattr(compiled, "compiled_step", spy)
     with snn.use_backend("core"):
         trainer.step(x, labels)
         monkeypatch.setattr(
@@ -124,7 +124,7 @@ def test_a_step_moves_only_its_batch_in_and_its_figures_out(monkeypatch):
     assert all(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves((others, carried)))
     assert sum(leaf.size for leaf in jax.tree.leaves(batch)) < x.size + len(labels) + 100
 
-    step = jax.jit(lambda *given: compiled.one_step(plan, *given)[:2])
+    step = jax.jit(lambda *given: program.one_step(plan, *given)[:2])
     lowered = step.trace(others, carried, batch).lower(lowering_platforms=("cuda",))
     after, outcome = lowered.out_info
     assert not re.search(r"custom_call|infeed|outfeed|stablehlo\.(send|recv)", lowered.as_text())

@@ -153,7 +153,7 @@ def test_a_trainer_follows_what_the_user_does_between_its_steps(calls):
             snn.unfreeze(first)
             optimizer.mom1[first.id, "W"][:] = 0
         if step == 10:  # a gradient of the user's own counts toward the next update
-            model.begin_update(X[8:16])[1](TRUTHS[8:16])
+            first.inc_grad("W", np.ones((6, 4), np.float32))
 
     results = []
     for is_compiled in (False, True):
@@ -273,8 +273,9 @@ def test_an_optax_optimizer_moves_values_as_thincs_does(more):
 
 
 def test_a_run_with_optax_resumes_to_the_bit(tmp_path):
-    def run(file, callbacks=()):
-        optimizer = optax.adam(optax.linear_schedule(0.02, 0.0, 20))
+    def run(file, callbacks=(), rate=0.02):
+        noise = optax.add_noise(1e-6, 0.5, key=jax.random.key(0))
+        optimizer = optax.chain(noise, optax.adam(optax.linear_schedule(rate, 0.0, 20)))
         options = {"epochs": 3, "batch_size": 8, "schedule": "cosine", "callbacks": callbacks}
         snn.fit(
             model := small(),
@@ -288,6 +289,8 @@ def test_a_run_with_optax_resumes_to_the_bit(tmp_path):
 
     with pytest.raises(ZeroDivisionError):
         run(tmp_path / "broken", [lambda model, history: 1 / (len(history.loss) - 2)])
+    with pytest.raises(ValueError, match="another run: the optimizer's kind is one of optax's"):
+        run(tmp_path / "broken", rate=0.01)
     np.testing.assert_array_equal(run(tmp_path / "broken"), run(tmp_path / "whole"))
     with pytest.raises(TypeError, match="needs one of Thinc's optimizers"):
         snn.fit(small(), (X, LABELS), optimizer=optax.adam(0.1), learn_rates={"delay": 1})

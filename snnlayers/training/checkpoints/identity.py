@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-import jax
 import numpy as np
 from thinc.api import Model
 
@@ -56,7 +55,7 @@ class Identity:
         facts |= {name: replay.describe() for name, replay in replayable(self.optimizer).items()}
         facts["use_averages"] = str(getattr(self.optimizer, "averages", None) is not None)
         if hasattr(self.optimizer, "optax_state"):
-            facts["state"] = str(jax.tree.structure(self.optimizer.optax_state))
+            facts["kind"] = self.optimizer.describe()
         return {f"the optimizer's {name}": fact for name, fact in facts.items()}
 
 

@@ -8,7 +8,6 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 import srsly
 
@@ -67,9 +66,7 @@ class Checkpoint:
                 ]
                 for name, table in self._tables().items()
             },
-            "optax": jax.tree.leaves(
-                jax.tree.map(np.asarray, getattr(self.optimizer, "optax_state", None))
-            ),
+            "optax": self.optimizer.leaves() if hasattr(self.optimizer, "optax_state") else [],
             "optimizer_settings": {
                 name: float(getattr(self.optimizer, name))
                 for name in OPTIMIZER_SETTINGS
@@ -116,10 +113,7 @@ class Checkpoint:
             for number, param, value in state["optimizer"].get(name, ()):
                 table[ids[number], param] = value.copy() if isinstance(value, np.ndarray) else value
         if hasattr(self.optimizer, "optax_state"):
-            structure = jax.tree.structure(self.optimizer.optax_state)
-            self.optimizer.optax_state = jax.tree.unflatten(
-                structure, map(np.array, state["optax"])
-            )
+            self.optimizer.restore(state["optax"])
         for name, value in state["optimizer_settings"].items():
             setattr(self.optimizer, name, value)
         for name, replay in replayable(self.optimizer).items():

@@ -1,8 +1,8 @@
 """Taking steps with the whole of each compiled."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from functools import lru_cache, partial
+from functools import partial
 from time import perf_counter
 from typing import Any, NamedTuple
 
@@ -24,10 +24,10 @@ from ...timing.stamps import can_stamp, has_timers, reporting
 from ..tasks.losses import Metric
 from ..tasks.objectives import BuiltIn
 from ..tasks.rows import check_lengths, read_targets
-from .disk_cache import compile_or_load
-from .optimizers import Slot
-from .program import Batches, Carried, Plan, many_steps, one_step
-from .residence import Residence
+from .compiling import compiled_step
+from .program import Batches, Carried, Plan
+from .residence import Residence, has_tied_arrays
+from .slots import Slot
 
 _MOST_STEPS, _MOST_BYTES, _MOST_WORK = 256, 16 * 2**20, 4e8
 """For one call: of batches, of their input, and of multiply-adds in each."""
@@ -104,7 +104,7 @@ class CompiledSteps:
                 self._arguments(layers, slots, placed, truths, factors, room),
             )
             try:
-                step = _compiled(plan, room > 1, *arguments)
+                step = compiled_step(plan, room > 1, *arguments)
             except (TypeError, ValueError, IndexError):
                 self._refused.add(case)
                 return None
@@ -223,13 +223,6 @@ class CompiledSteps:
         self.residence.optimizer.advance(slots, after.optimizer, n_steps)
 
 
-def has_tied_arrays(layers: Iterable[Model]) -> bool:
-    """Two parameters that are one array are tied only by an optimizer that works in place."""
-    arrays = [layer.get_param(name) for layer in layers for name in layer.param_names]
-    starts = [np.asarray(array).ctypes.data for array in arrays if array.size]
-    return len(set(starts)) < len(starts)
-
-
 def _has_gradients(layers: list[Model]) -> bool:
     """The user's own backprop may have left some for the next update."""
     return any(layer.get_grad(name).any() for layer in layers for name in layer.grad_names)
@@ -241,19 +234,3 @@ def _with_room(room: int, rows: Host) -> Host:
     roomy = aligned_empty((room, *rows.shape[1:]), rows.dtype)
     roomy[: len(rows)] = rows
     return roomy
-
-
-def _compiled(plan: Plan, is_many: bool, *arguments: Any) -> Callable:
-    leaves, structure = jax.tree.flatten(arguments)
-    holder = _holder(plan, structure, tuple([(leaf.shape, leaf.dtype) for leaf in leaves]))
-    if not holder:
-        step = partial(many_steps, plan) if is_many else lambda *given: one_step(plan, *given)[:2]
-        lowered = jax.jit(step).lower(*arguments)
-        # A timer holds an address in this process.
-        holder.append(lowered.compile() if has_timers(plan.program) else compile_or_load(lowered))
-    return holder[0]
-
-
-@lru_cache(maxsize=32)
-def _holder(*signature: Any) -> list[Callable]:
-    return []

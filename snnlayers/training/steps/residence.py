@@ -1,6 +1,7 @@
 """Weights and optimizer state that stay on the device from step to step."""
 
 import threading
+from collections.abc import Iterable
 from typing import Any
 
 import jax
@@ -15,7 +16,9 @@ from ...bridge.thinc_internals import forget_gradient, param_store
 from ...bridge.tripwire import Tripwire
 from ...bridge.values import read_params, trained_names
 from ...programs.layer import LayerParams
-from .optimizers import OptaxOptimizer, Slot, ThincOptimizer
+from .optax_optimizer import OptaxOptimizer
+from .slots import Slot
+from .thinc_optimizer import ThincOptimizer
 
 
 class Residence:
@@ -42,10 +45,10 @@ class Residence:
             for name in layer.param_names
         }
         self._layers = {layer.id: layer for layer in layers}
-        for store, name in (param_store(layer) for layer in layers if layer.param_names):
-            self._tripwire.arm(store, [name])
-        for owner, names in self.optimizer.watched():
-            self._tripwire.arm(owner, names)
+        for store, names in (param_store(layer) for layer in layers if layer.param_names):
+            self._tripwire.arm(store, names)
+        for owner, attributes in self.optimizer.watched():
+            self._tripwire.arm(owner, attributes)
 
     def move_out(self) -> None:
         with self.lock:
@@ -90,3 +93,10 @@ def clear_gradient(slot: Slot) -> None:
         forget_gradient(layer, name)
     else:
         layer.set_grad(name, np.zeros(layer.get_param(name).shape, np.float32))  # type: ignore[arg-type]
+
+
+def has_tied_arrays(layers: Iterable[Model]) -> bool:
+    """Two parameters that are one array are tied only by an optimizer that works in place."""
+    arrays = [layer.get_param(name) for layer in layers for name in layer.param_names]
+    starts = [np.asarray(array).ctypes.data for array in arrays if array.size]
+    return len(set(starts)) < len(starts)

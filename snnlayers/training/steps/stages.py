@@ -18,9 +18,9 @@ from ...bridge.updates import framework_shims
 from ..health import Health
 from ..process_group import ProcessGroup
 from ..tasks.goal import Goal
-from .compiled import has_tied_arrays
-from .optimizers import Slot, is_optax
-from .residence import Residence, clear_gradient, write_param
+from .optax_optimizer import is_optax
+from .residence import Residence, clear_gradient, has_tied_arrays, write_param
+from .slots import Slot
 from .update_rules import update
 
 

@@ -16,9 +16,10 @@ from ..health import Health
 from ..tasks.goal import Goal
 from ..tasks.objectives import BuiltIn
 from .compiled import CompiledSteps
-from .optimizers import OptaxOptimizer, ThincOptimizer, is_optax
+from .optax_optimizer import OptaxOptimizer, is_optax
 from .residence import Residence
 from .stages import StagedSteps
+from .thinc_optimizer import ThincOptimizer
 
 
 class Stepper:

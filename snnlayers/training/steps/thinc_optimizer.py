@@ -1,44 +1,21 @@
-"""The host's side of an optimizer: its settings for each step, and its state."""
+"""The host's side of one of Thinc's optimizers: its settings for each step, and its state."""
 
 from collections.abc import Callable, Sequence
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from thinc.api import Model, Optimizer
+from thinc.api import Optimizer
 
 from ...arrays import Host
-from ...bridge.models.structure import program_of
-from ...bridge.routes.functional import labelled, params_by_label
 from ...bridge.tripwire import class_of
-from ...bridge.updates import framework_shims
-from ...core.quantities import Quantity
 from ..checkpoints.identity import OPTIMIZER_SETTINGS
 from ..checkpoints.replay import replayable
 from ..rates import LearnRates
-from .update_rules import Entry, Moments, OptaxRule, Rule, Settings, ThincRule
+from .slots import Slot
+from .update_rules import Moments, Rule, Settings, ThincRule
 
-
-class Slot(NamedTuple):
-    """A parameter that is being trained."""
-
-    layer: Model
-    name: str
-
-    @property
-    def key(self) -> tuple[int, str]:
-        return self.layer.id, self.name
-
-    @property
-    def kind(self) -> Quantity:
-        program = program_of(self.layer)
-        return _PLAIN if program is None else program.quantities[self.name]
-
-
-_PLAIN = Quantity(())
 _SCHEDULED = attrgetter(*OPTIMIZER_SETTINGS)
 
 
@@ -64,18 +41,19 @@ class ThincOptimizer:
     def watched(self) -> list[tuple[Any, Sequence[str]]]:
         return [(self.inner, (*Moments._fields, "nr_update"))]
 
+    @property
+    def has_moments(self) -> bool:
+        return bool(self.inner.use_radam or (self.inner.b1 > 0 and self.inner.b2 > 0))
+
     def rule(self, slots: list[Slot]) -> Rule:
-        inner = self.inner
-        return ThincRule(
-            bool(inner.use_radam or (inner.b1 > 0 and inner.b2 > 0)), not inner.L2_is_weight_decay
-        )
+        return ThincRule(self.has_moments, adds_L2=not self.inner.L2_is_weight_decay)
 
     def needs_reading(self, slots: list[Slot]) -> bool:
         return any(slot.key not in self._held for slot in slots)
 
     def read(self, slots: list[Slot], put: Callable[[Host], Array]) -> None:
-        inner, rule = self.inner, self.rule(slots)
-        tables = (inner.mom1, inner.mom2) if rule.has_moments else (None, None)  # type: ignore[attr-defined]
+        inner = self.inner
+        tables = (inner.mom1, inner.mom2) if self.has_moments else (None, None)
         for slot in slots:
             shape = slot.layer.get_param(slot.name).shape
             arrays = [
@@ -151,61 +129,3 @@ class ThincOptimizer:
                     getattr(self.inner, name)[key] = np.array(value).reshape(
                         value.shape if name == "averages" else -1
                     )
-
-
-class OptaxOptimizer:
-    """Its state has no other home, and so is always current."""
-
-    can_look_ahead = True
-
-    def __init__(self, transformation: Any, model: Model) -> None:
-        if any(map(framework_shims, model.walk())):
-            raise ValueError("a wrapped framework's layer needs one of Thinc's optimizers")
-        self.transformation, self.model = transformation, model
-        self._shapes = jax.tree.map(np.shape, params_by_label(model))
-        self.optax_state = transformation.init(jax.tree.map(jnp.asarray, params_by_label(model)))
-
-    def watched(self) -> list[tuple[Any, Sequence[str]]]:
-        return []
-
-    def rule(self, slots: list[Slot]) -> Rule:
-        places = {slot.key: place for place, slot in enumerate(slots)}
-        entries = [
-            Entry(label, name, shape, places.get((layer.id, name)))
-            for label, layer in labelled(self.model).items()
-            for name, shape in self._shapes[label].items()
-        ]
-        return OptaxRule(self.transformation, tuple(entries))
-
-    def needs_reading(self, slots: list[Slot]) -> bool:
-        return False
-
-    def read(self, slots: list[Slot], put: Callable[[Host], Array]) -> None:
-        self.optax_state = jax.tree.map(lambda leaf: put(np.asarray(leaf)), self.optax_state)
-
-    def state(self, slots: list[Slot]) -> Any:
-        return self.optax_state
-
-    def settings(self, slots: list[Slot], factors: Sequence[float]) -> Host:
-        table = np.zeros((len(factors), len(Settings._fields), len(slots)), np.float32)
-        table[:, Settings._fields.index("step_size")] = np.array(factors)[:, None]
-        return table
-
-    def advance(self, slots: list[Slot], state: Any, n_steps: int) -> None:
-        self.optax_state = state
-
-    def write_back(self) -> None:
-        self.optax_state = jax.tree.map(np.array, self.optax_state)
-
-
-def is_optax(optimizer: Any) -> bool:
-    return all(callable(getattr(optimizer, name, None)) for name in ("init", "update"))
-
-
-def check_optimizer(optimizer: Any) -> Any:
-    if not (is_optax(optimizer) or hasattr(optimizer, "learn_rate")):
-        raise TypeError(
-            f"optimizer must be one of Thinc's, such as Adam(5e-3), or one of optax's; "
-            f"got {optimizer!r}"
-        )
-    return optimizer

@@ -1,22 +1,44 @@
-"""Keeping compiled steps from one process to the next, in JAX's own cache.
+"""Compiling a step, and keeping it: in memory, and for later processes in JAX's own cache.
 
-JAX leaves out those that call back into Python, as the kernels do.
+JAX leaves out of that the steps that call back into Python, as the kernels do.
 """
 
 import os
 import shutil
 import threading
+from collections.abc import Callable
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
 import jax
 from jax.experimental.compilation_cache.compilation_cache import reset_cache
 
+from ...timing.stamps import has_timers
+from .program import Plan, many_steps, one_step
+
 _MOST_BYTES = 2**28
 _ONE_AT_A_TIME = threading.Lock()
 
 
-def compile_or_load(lowered: jax.stages.Lowered) -> jax.stages.Compiled:
+def compiled_step(plan: Plan, is_many: bool, *arguments: Any) -> Callable:
+    leaves, structure = jax.tree.flatten(arguments)
+    holder = _holder(plan, structure, tuple([(leaf.shape, leaf.dtype) for leaf in leaves]))
+    if not holder:
+        step = partial(many_steps, plan) if is_many else lambda *given: one_step(plan, *given)[:2]
+        lowered = jax.jit(step).lower(*arguments)
+        # A timer holds an address in this process.
+        holder.append(lowered.compile() if has_timers(plan.program) else _compile_or_load(lowered))
+    return holder[0]
+
+
+@lru_cache(maxsize=32)
+def _holder(*signature: Any) -> list[Callable]:
+    """Room for one step. JAX frees its code when it is dropped."""
+    return []
+
+
+def _compile_or_load(lowered: jax.stages.Lowered) -> jax.stages.Compiled:
     """If the user has set that cache up, or turned it off, it is left as it is."""
     config: Any = jax.config
     with _ONE_AT_A_TIME:
