@@ -7,6 +7,7 @@ from . import core, data, encode
 from .analysis.glm import coupling_filters, covariate_filters, sample_spikes
 from .analysis.recording import Energy, count_dropped, record
 from .analysis.stream import Stream
+from .analysis.summary import show_models_in_notebooks, summary
 from .bridge.ops import JaxOps
 from .bridge.routes.functional import set_params, to_jax
 from .bridge.routes.jit import jit
@@ -40,11 +41,13 @@ from .layers.shaping.repeat import Repeat
 from .layers.shaping.with_time import with_time
 from .layers.spike_glm import SpikeGLM
 from .layers.spiking_layer import SpikingLayer
+from .profiling.comparing import Slowdown, compare
+from .profiling.profile import profile
+from .profiling.report import Report
 from .timing.benchmark import benchmark
 from .timing.log import log_timings
 from .timing.names import find_layer
 from .timing.operators import operators
-from .timing.profile import profile
 from .training.evaluate import evaluate
 from .training.fit import fit
 from .training.glm.fitting import standard_errors
@@ -81,7 +84,9 @@ __all__ = [
     "RateEncoder",
     "Readout",
     "Repeat",
+    "Report",
     "Sigmoid",
+    "Slowdown",
     "SpikeGLM",
     "SpikingLayer",
     "Stream",
@@ -94,6 +99,7 @@ __all__ = [
     "add_rate_penalty",
     "benchmark",
     "bernoulli_log_likelihood",
+    "compare",
     "concatenate",
     "core",
     "count_dropped",
@@ -126,6 +132,7 @@ __all__ = [
     "set_params",
     "set_value",
     "standard_errors",
+    "summary",
     "to_jax",
     "to_nir",
     "transform_weights",
@@ -133,6 +140,8 @@ __all__ = [
     "use_backend",
     "with_time",
 ]
+
+show_models_in_notebooks()
 
 
 def __getattr__(name: str) -> Any:

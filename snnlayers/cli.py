@@ -12,12 +12,16 @@ from typing import Any
 import numpy as np
 from thinc.api import fix_random_seed
 
+from . import checks
 from .arrays import Host
 from .data.clock import MS_PER_UNIT
+from .display.text import escape
 from .io.saving import load, reserved, save
+from .profiling.comparing import Slowdown, compare
+from .profiling.report import Report
 from .recipes import classifier, delay_bench
 from .recipes.demo import run_demo
-from .timing.display import escape
+from .recipes.profiling import profile_steps, read_samples
 from .timing.log import log_timings
 
 _FILES = "events laid out like SHD (.h5, .h5.gz), or binned arrays (.npz)"
@@ -30,7 +34,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         args.run(args)
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         return 0
-    except (ValueError, TypeError, OSError, FloatingPointError, MemoryError) as error:
+    except (ValueError, TypeError, OSError, FloatingPointError, MemoryError, Slowdown) as error:
         print(f"snnlayers: error: {escape(_in_options(str(error)))}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
@@ -74,6 +78,20 @@ def _parser() -> argparse.ArgumentParser:
     predict.add_argument("file", type=Path, help=f"the data: {_FILES}")
     _add_time_options(predict, "as in training", "as in training")
     predict.set_defaults(run=_predict)
+
+    profile = command("profile", "Time each layer of a saved model on a file, and say why.")
+    option = profile.add_argument
+    option("model", type=Path, help="a folder written by `snnlayers train` or `save`")
+    option("file", type=Path, help=f"the data: {_FILES}; or the model's input as it is (.npy)")
+    option("--predict", action="store_true", help="time predictions, as for a file without labels")
+    option("--batch-size", type=int, default=64, metavar="N", help="default: 64")
+    option("--steps", type=int, default=200, metavar="N", help="default: 200")
+    option("--save", type=Path, metavar="FILE", help="write the report as JSON")
+    option("--against", type=Path, metavar="FILE", help="a saved report; fail if a layer is slower")
+    option("--tolerance", type=float, default=0.1, metavar="SHARE", help="for that; default: 0.1")
+    option("--drift", type=float, default=0.6, metavar="SHARE", help="as in compare; default: 0.6")
+    _add_time_options(profile, "as in training", "as in training")
+    profile.set_defaults(run=_profile)
 
     bench = command("bench", "Time the delay network and its gradients under each queue policy.")
     option = bench.add_argument
@@ -158,6 +176,28 @@ def _predict(args: argparse.Namespace) -> None:
         table.writerow([sample, row.argmax(), names[row.argmax()], f"{row.max():.4f}"])
     if data.labels is not None and len(data.labels):
         print(f"Accuracy: {_score(probabilities, data.labels)}", file=sys.stderr)
+
+
+def _profile(args: argparse.Namespace) -> None:
+    baseline = None if args.against is None else Report.load(args.against)
+    checks.non_negative("--tolerance", args.tolerance)
+    checks.non_negative("--drift", args.drift)
+    if args.save is not None and args.save.exists():
+        Report.load(args.save)  # only an earlier report is replaced
+        if baseline is not None and args.save.samefile(args.against):
+            raise ValueError("--save would replace the report that --against compares with")
+    elif args.save is not None and not args.save.parent.is_dir():
+        raise ValueError(f"there is no folder {args.save.parent} to save the report in")
+    model = load(args.model)
+    X, labels = read_samples(model, args.file, **_times(args))
+    report = profile_steps(model, X, None if args.predict else labels, args.batch_size, args.steps)
+    print(report)
+    if args.save is not None:
+        report.save(args.save)
+    if baseline is not None:
+        changes = compare(baseline, report, tolerance=args.tolerance, drift=args.drift)
+        print(f"\nAgainst {escape(str(args.against))}\n{changes}", flush=True)
+        changes.check()
 
 
 def _bench(args: argparse.Namespace) -> None:

@@ -22,6 +22,10 @@ def code_of(page, language="python"):
     return "\n".join(re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.S | re.M))
 
 
+def text_of(output):
+    return output.get("text") or output.get("data", {}).get("text/plain", "")
+
+
 @pytest.fixture
 def run_notebook(tmp_path, monkeypatch):
     """Runs a notebook in an empty home folder, and returns what it printed."""
@@ -33,7 +37,7 @@ def run_notebook(tmp_path, monkeypatch):
         notebook = nbformat.read(ROOT / "notebooks" / name, as_version=4)
         NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
         outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
-        return "".join(output.get("text", "") for output in outputs)
+        return "".join(text_of(output) for output in outputs)
 
     return run
 
@@ -41,8 +45,8 @@ def run_notebook(tmp_path, monkeypatch):
 def test_the_timing_notebook_learns_mnist_and_shows_coloured_lines(run_notebook, material):
     printed = run_notebook("01_timing.ipynb")
     assert float(re.search(r"Test accuracy on MNIST: ([\d.]+)%", printed)[1]) >= 97
-    assert printed.count("snn | INIT") == 1 and "\x1b[38;5;2msnn | FORWARD" in printed
-    assert printed.count("FORWARD") < 25
+    assert printed.count("snn  | INIT") == 1 and "\x1b[38;5;28msnn  | FORWARD" in printed
+    assert printed.count("FORWARD") == printed.count("A training step takes") == 2
 
 
 def test_the_timing_notebook_runs_without_mnist(run_notebook, tmp_path):
@@ -109,5 +113,5 @@ def test_the_reference_is_up_to_date():
 def test_a_notebook_is_stored_with_its_outputs_and_no_local_path(path):
     cells = [cell for cell in nbformat.read(path, as_version=4).cells if cell.cell_type == "code"]
     assert all(cell.execution_count for cell in cells) and any(cell.outputs for cell in cells)
-    texts = [output.get("text", "") for cell in cells for output in cell.outputs]
+    texts = [text_of(output) for cell in cells for output in cell.outputs]
     assert not re.search(r"(^|[\s'\"])/\w+/|Warning", "".join(texts))

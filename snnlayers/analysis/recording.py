@@ -1,12 +1,11 @@
 """What a model's neurons and synapses do on some input."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from thinc.api import Model
-from wasabi import table
 
 from .. import checks
 from ..arrays import Host
@@ -18,12 +17,22 @@ from ..bridge.updates import framework_shims
 from ..bridge.values import get_value, real_step
 from ..core.quantities import Duration
 from ..core.synapses.dense import count_receivers
+from ..display.blocks import Block, Column, Table
+from ..display.printable import Printable
 from ..programs.ensembles import EnsembleProgram, NeuronProgram
 from ..programs.images import ConvProgram
-from ..timing.display import escape
 from ..timing.names import name_layers
 
 SATURATED = 0.8
+
+_COUNTS = "synaptic_operations", "multiply_adds", "dropped", "energy_joules"
+_COLUMNS = (
+    Column("layer", is_left=True),
+    Column("rate, Hz"),
+    Column("silent"),
+    Column("saturated", spare=1),
+    *map(Column, ("synaptic ops", "multiply-adds", "dropped", "µJ")),
+)
 
 
 @dataclass(frozen=True)
@@ -66,7 +75,7 @@ class LayerRecord:
     energy_joules: float
 
 
-class Recording(dict[str, LayerRecord]):
+class Recording(Printable, dict[str, LayerRecord]):
     """The records by layer name, in the order of the calls.
 
     `dt` is the ms that a step was taken to last: the data's bin width if the model knows it.
@@ -85,35 +94,45 @@ class Recording(dict[str, LayerRecord]):
     def energy_joules(self) -> float:
         return sum(layer.energy_joules for layer in self.values())
 
-    def __repr__(self) -> str:
-        header = "layer", "rate, Hz", "silent", "saturated", "synaptic ops", "multiply-adds", "µJ"
-        text = table(list(map(_row, self.values())), header, divider=True, max_col=60)
-        text += f"A step is taken to last {self.dt:g} ms."
-        return text + (f" Not counted: {escape(', '.join(self.uncounted))}." * bool(self.uncounted))
+    def _blocks(self) -> list[Block]:
+        rows = list(map(_row, self.values()))
+        total = [sum(getattr(layer, name) for layer in self.values()) for name in _COUNTS]
+        rows.append(["total", "", "", "", *_counted(*total)])
+        note = f"A step is taken to last {self.dt:g} ms."
+        note += f" Not counted: {', '.join(self.uncounted)}." * bool(self.uncounted)
+        return [Table(_COLUMNS, rows, has_total=True), note]
 
 
 def record(model: Model, X: Any, *, energy: Energy | None = None) -> Recording:
     """Predict `X`, and keep each layer's spikes, voltages, rates, operations and energy."""
-    observer, names = Observer(record=True), name_layers(check_layer("model", model))
-    recording = Recording()
+    names, recording = name_layers(check_layer("model", model)), Recording()
     recording.dt = real_step(model)
-
-    def note(layer: Model, X: Any) -> None:
-        observer.calls.append(LayerCall(layer, unpack(np.array(X)), np.empty(0), None))
-
-    with observer.opened():
-        recording.output = guarded(watched(model, DENSE, note)).predict(X)
-    counted = [call for call in observer.calls if _is_counted(call.layer)]
-    for call in counted:
-        name = names[call.layer.id]
+    recording.output, calls = record_calls(model, X, energy or Energy(), recording.dt)
+    for layer, found in calls:
+        name = names[layer.id]
         while name in recording:  # a shared layer is called again
             name += "'"
-        recording[name] = _describe(name, call, energy or Energy(), recording.dt)
+        recording[name] = replace(found, name=name)
     others = [node for node in model.walk() if not _is_counted(node)]
     recording.uncounted = [
         names[node.id] for node in others if node.param_names or framework_shims(node)
     ]
     return recording
+
+
+def record_calls(
+    model: Model, X: Any, energy: Energy, dt: float
+) -> tuple[Any, list[tuple[Model, LayerRecord]]]:
+    """The output, and each call of a layer that has neurons or synapses."""
+    observer = Observer(record=True)
+
+    def note(layer: Model, X: Any) -> None:
+        observer.calls.append(LayerCall(layer, unpack(np.array(X)), np.empty(0), None))
+
+    with observer.opened():
+        output = guarded(watched(model, DENSE, note)).predict(X)
+    counted = [call for call in observer.calls if _is_counted(call.layer)]
+    return output, [(call.layer, _describe(call, energy, dt)) for call in counted]
 
 
 def _is_counted(layer: Model) -> bool:
@@ -142,7 +161,7 @@ def are_saturated(layer: Model, rates: Host) -> Host:
     return rates * (1 + pause) >= SATURATED
 
 
-def _describe(name: str, call: LayerCall, energy: Energy, dt: float) -> LayerRecord:
+def _describe(call: LayerCall, energy: Energy, dt: float) -> LayerRecord:
     layer, batch = call.layer, call.batch
     program = program_of(layer)
     n_steps = batch.data.shape[1] if batch.data.ndim > 2 else None
@@ -178,7 +197,7 @@ def _describe(name: str, call: LayerCall, energy: Energy, dt: float) -> LayerRec
         firing = 1000 * rates / dt, *shares
     spikes = unpadded(outputs) if fires else None
     voltages = None if voltages is None else unpadded(voltages)
-    return LayerRecord(name, spikes, voltages, *firing, *counts, _dropped(call), joules)  # type: ignore[call-arg]
+    return LayerRecord(layer.name, spikes, voltages, *firing, *counts, _dropped(call), joules)  # type: ignore[call-arg]
 
 
 def _pathways(call: LayerCall, outputs: Any) -> Iterator[tuple[Host, Host]]:
@@ -206,9 +225,13 @@ def _dropped(call: LayerCall) -> int:
     return 0 if dropped is None else int(np.asarray(dropped).sum())
 
 
-def _row(layer: LayerRecord) -> tuple[str, ...]:
+def _row(layer: LayerRecord) -> list[str]:
     firing = "", "", ""
     if layer.rates is not None:
         firing = f"{layer.rates.mean():.1f}", f"{layer.silent:.0%}", f"{layer.saturated:.0%}"
-    counts = f"{layer.synaptic_operations:,}", f"{layer.multiply_adds:,}"
-    return escape(layer.name), *firing, *counts, f"{1e6 * layer.energy_joules:.3g}"
+    return [layer.name, *firing, *_counted(*(getattr(layer, name) for name in _COUNTS))]
+
+
+def _counted(additions: int, multiply_adds: int, dropped: int, joules: float) -> list[str]:
+    energy = np.format_float_positional(1e6 * joules, 3, fractional=False, trim="-")
+    return [f"{additions:,}", f"{multiply_adds:,}", f"{dropped:,}" * bool(dropped), energy]

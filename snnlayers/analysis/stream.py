@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import jax
 from thinc.api import Model
 
 from ..bridge.batches.sequences import Batch
@@ -12,15 +13,21 @@ from ..bridge.models.wrappers import without
 from ..bridge.routes.jit import CompiledForward, Compiler
 from ..bridge.routes.side_channel import SideChannel
 from ..bridge.thinc_internals import forward_of
-from ..bridge.values import get_dt
+from ..bridge.values import get_dt, real_step
+from ..core.masking import has_time
+from ..display.blocks import Block, Column, Table
+from ..display.printable import Printable
+from ..display.text import format_bytes, plural
 from ..programs.base import Result
 from ..programs.layer import States
+from ..timing.names import name_layers
 
 _States = dict[tuple[int, int], tuple[int, Any]]
 """A batch size and a state for each layer's `id` and the number of its call."""
+_COLUMNS = *(Column(title, is_left=True) for title in ("layer", "kind", "state of")), Column("size")
 
 
-class Stream:
+class Stream(Printable):
     """Carries a model's state from chunk to chunk, spikes under way included.
 
     >>> stream = Stream(model)
@@ -37,6 +44,7 @@ class Stream:
         check_streamable(model)
         self.model = model
         self._states: _States = {}
+        self._n_chunks = self._n_steps = 0
         self._compiler = Compiler()
 
     def __call__(self, chunk: Any) -> Any:
@@ -49,6 +57,26 @@ class Stream:
     def reset(self) -> None:
         """Go back to rest. The next chunk may have another batch size."""
         self._states = {}
+        self._n_chunks = self._n_steps = 0
+
+    def _blocks(self) -> list[Block]:
+        if not self._states:
+            return ["A Stream at rest."]
+        names, rows = name_layers(self.model), []
+        layers = {layer.id: layer for layer in self.model.walk()}
+        for (key, call), (_, state) in self._states.items():
+            if n_bytes := sum(leaf.nbytes for leaf in jax.tree.leaves(state)):
+                parts = state._asdict().items() if hasattr(state, "_asdict") else ()
+                held = ", ".join(name for name, part in parts if jax.tree.leaves(part))
+                rows.append(
+                    [names[key] + "'" * call, layers[key].name, held, format_bytes(n_bytes)]
+                )
+        size, ms = next(iter(self._states.values()))[0], self._n_steps * real_step(self.model)
+        return [
+            f"A Stream of {plural(size, 'sample')}, after {plural(self._n_steps, 'step')} "
+            f"({ms:,g} ms) in {plural(self._n_chunks, 'chunk')}",
+            Table(_COLUMNS, rows),
+        ]
 
     def _advance(self, chunk: Any, is_train: bool) -> tuple[Any, Callable]:
         channel, forward = (
@@ -59,6 +87,7 @@ class Stream:
             result = self._compiler.run(self.model, forward, chunk, is_train)
         # Only now, so that a chunk that was refused leaves the stream where it was.
         self._states = channel.after
+        self._n_chunks, self._n_steps = self._n_chunks + 1, self._n_steps + channel.n_steps
         return result
 
 
@@ -68,7 +97,7 @@ class _StateChannel(SideChannel):
     in_chunks = True
 
     def __init__(self, before: _States) -> None:
-        self.before, self.after = before, _States()
+        self.before, self.after, self.n_steps = before, _States(), 0
 
     def states_for(self, layers: list[Model], batch: Batch) -> States:
         size = len(batch.data)
@@ -82,6 +111,7 @@ class _StateChannel(SideChannel):
         return tuple([state for _, state in found])
 
     def note(self, layers: list[Model], batch: Batch, result: Result) -> None:
+        self.n_steps = max(self.n_steps, batch.data.shape[1] if has_time(batch.data) else 0)
         for key, state in zip(self._keys(layers), result.state, strict=True):
             self.after[key] = len(batch.data), state
 

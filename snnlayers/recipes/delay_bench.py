@@ -10,10 +10,11 @@ from typing import Any
 
 import jax
 import numpy as np
-from wasabi import table
 
 from .. import checks
 from ..core.synapses.lines import check_queue
+from ..display.as_text import as_text
+from ..display.blocks import Column, Table
 from . import delay_network
 
 QUEUES = ("none", "lossless", "newest", "oldest", "4")
@@ -85,9 +86,10 @@ def as_table(report: dict[str, Any]) -> str:
         )
         for result in report["results"]
     ]
-    header = "queue", "mode", "µs per step", "compile, s", "memory, MB"
-    title = f"{report['n']} neurons for {report['steps']} steps on {report['device']}\n"
-    return title + table(rows, header, divider=True, aligns=("l", "l", "r", "r", "r"), max_col=80)
+    columns = [Column("queue", is_left=True), Column("mode", is_left=True)]
+    columns += map(Column, ("µs per step", "compile, s", "memory, MB"))
+    title = f"{report['n']} neurons for {report['steps']} steps on {report['device']}"
+    return as_text([title, Table(columns, rows)])
 
 
 def draw(n: int, n_steps: int, file: Path) -> None:

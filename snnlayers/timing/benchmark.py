@@ -1,7 +1,9 @@
 """The `benchmark` wrapper."""
 
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from time import perf_counter
 from typing import Any
 
@@ -13,7 +15,10 @@ from ..bridge.models.wrappers import without, wrappers
 from ..bridge.thinc_internals import being_initialized, forward_of, rebuilt, twin_of
 from ..programs.layer import ModelProgram
 from . import log
+from .calls import Call, Output, Timer, describe_output, gives_spikes
 from .compilations import COUNT
+from .handlers import make_room_for
+from .journal import StampedRun
 from .stamps import Timed
 
 
@@ -28,9 +33,17 @@ def benchmark(layer: Model, name: str | None = None) -> Model:
     if not isinstance(name, str | None):
         raise TypeError(f'name must be a string, as in layer @ "name"; got {name!r}')
     label = layer.name if name is None else name
-    forward, init = without(forward_of(layer), _TimedForward), without(layer.init, _TimedInit)
+    forward, init = without(forward_of(layer), _TimedForward), untimed_init(layer)
     layer.replace_callbacks(_TimedForward(forward, label), init=_TimedInit(init, label))
+    _make_room_for_labels(layer, 0)
     return layer
+
+
+def _make_room_for_labels(layer: Model, depth: int) -> None:
+    if (label := label_of(layer)) is not None:
+        make_room_for(label, depth)
+    for child in layer.layers:
+        _make_room_for_labels(child, depth + (label is not None))
 
 
 def untimed(model: Model) -> Model:
@@ -41,6 +54,10 @@ def untimed(model: Model) -> Model:
         return layer if label_of(layer) is None else twin_of(layer, forward)
 
     return rebuilt(model, without_timer)
+
+
+def untimed_init(layer: Model) -> Callable:
+    return without(layer.init, _TimedInit)
 
 
 def label_of(layer: Model) -> str | None:
@@ -59,14 +76,26 @@ class _TimedForward:
     def is_traceable(self) -> bool:
         return not log.is_on()
 
-    def around(self, program: ModelProgram) -> ModelProgram:
-        return Timed(parts=(program,), label=self.label)
+    def around(self, layer: Model, program: ModelProgram, number: int) -> ModelProgram:
+        identity, fires = (layer.id, self.label), gives_spikes(layer)
+        return Timed(
+            parts=(program,), number=number, fires=fires, hear=_log_steps, identity=identity
+        )
 
     def __call__(self, model: Model, X: Any, is_train: bool) -> tuple[Any, Callable]:
         if not log.is_on() or being_initialized():  # `chain` runs its layers to infer sizes
             return self.forward(model, X, is_train=is_train)
-        Y, backprop = _timed(self.label, "FORWARD", self.forward, model, X, is_train=is_train)
-        return Y, lambda dY: _timed(self.label, "BACKWARD", backprop, dY)
+        timer = Timer(model.id, self.label, _RUNNING.timer)
+        (Y, backprop), call = _timed(timer, "FORWARD", self.forward, model, X, is_train=is_train)
+        describe = partial(describe_output, model, Y)
+        log.report([call._replace(is_train=is_train, describe_output=describe)])
+
+        def timed_backprop(dY: Any) -> Any:
+            dX, call = _timed(timer, "BACKWARD", backprop, dY)
+            log.report([call._replace(is_train=is_train)])
+            return dX
+
+        return Y, timed_backprop
 
 
 @dataclass(frozen=True)
@@ -75,14 +104,51 @@ class _TimedInit:
     label: str
 
     def __call__(self, model: Model, X: Any = None, Y: Any = None) -> Any:
-        return _timed(self.label, "INIT", self.forward or (lambda *_, **__: None), model, X=X, Y=Y)
+        timer, init = Timer(model.id, self.label, _RUNNING.timer), self.forward
+        result, call = _timed(timer, "INIT", init or (lambda *_, **__: None), model, X=X, Y=Y)
+        log.report([call])
+        return result
 
 
-def _timed(label: str, phase: str, function: Callable, *args: Any, **kwargs: Any) -> Any:
+class _Running(threading.local):
+    timer: Timer | None = None
+
+
+_RUNNING = _Running()
+
+
+def _timed(
+    timer: Timer, phase: str, function: Callable, *args: Any, **kwargs: Any
+) -> tuple[Any, Call]:
+    outer, _RUNNING.timer = _RUNNING.timer, timer
     compilations, start = COUNT.compilations, perf_counter()
-    result = wait_for(function(*args, **kwargs))
-    log.report(label, phase, perf_counter() - start, COUNT.compilations > compilations)
-    return result
+    try:
+        result = wait_for(function(*args, **kwargs))
+    finally:
+        _RUNNING.timer = outer
+    seconds = perf_counter() - start
+    return result, Call(timer, phase, start, seconds, COUNT.compilations > compilations)
+
+
+def _log_steps(run: StampedRun) -> None:
+    timers: dict[int | None, Timer | None] = {None: None}
+    for timed, parent in run.timers:
+        timers[timed.number] = Timer(*timed.identity, timers[parent])  # type: ignore[call-arg]
+    calls, wants_each = [], log.wants_records()
+    for spans in run.spans:
+        if (timer := timers.get(spans.number)) is None:
+            continue
+        output = (
+            partial(Output, spans.shape, spans.firing_rate) if spans.phase == "FORWARD" else None
+        )
+        call = Call(timer, spans.phase, spans.starts[0], 0.0, describe_output=output)
+        if wants_each:
+            times = zip(spans.starts, spans.seconds, strict=True)
+            calls += [call._replace(start=start, seconds=seconds) for start, seconds in times]
+        else:
+            mean = sum(spans.seconds) / run.n_steps
+            calls.append(call._replace(seconds=mean, n_steps=run.n_steps))
+    log.report(sorted(calls, key=lambda call: call.start + call.seconds) if wants_each else calls)
 
 
 def wait_for(result: Any) -> Any:

@@ -5,7 +5,7 @@ from collections import Counter
 from thinc.api import Model
 
 from .. import checks
-from ..bridge.models.structure import check_layer
+from ..bridge.models.structure import check_layer, stock_kind
 from ..bridge.models.wrappers import unwrapped
 from ..bridge.thinc_internals import forward_of
 from .benchmark import label_of
@@ -16,6 +16,11 @@ def kind_of(layer: Model) -> str:
     if layer.layers and layer.layers[0].name in layer.name:
         return unwrapped(forward_of(layer)).__module__.rpartition(".")[2]
     return layer.name
+
+
+def is_folded(layer: Model) -> bool:
+    """Reports leave out the chains that `>>` nests, unless they have a name."""
+    return stock_kind(layer) == "chain" and label_of(layer) is None
 
 
 def name_layers(model: Model) -> dict[int, str]:

@@ -14,6 +14,7 @@ from .. import checks
 from ..bridge.models.structure import check_layer, program_of
 from ..bridge.routes.repeating import for_training_loop
 from ..bridge.routes.sharding import as_compiled, spans_processes
+from ..timing import log
 from .checkpoints.identity import Identity
 from .checkpoints.resuming import Checkpoint
 from .checkpoints.run import Run
@@ -24,7 +25,7 @@ from .glm.run import fit_glm
 from .glm.trials import is_glm, read_trials
 from .history import History
 from .process_group import ProcessGroup
-from .progress import progress_bar
+from .progress import Progress
 from .rates import LearnRates
 from .schedules import Schedule, as_schedule
 from .steps.optax_optimizer import check_optimizer
@@ -79,7 +80,7 @@ def fit(
         callbacks: Each is called with `(model, history)` after each epoch. Returning True stops.
         checkpoint: A file that is written after each epoch. If it exists, training goes on from it
             and ends as an unbroken run would. The file of another run is refused.
-        progress: Show a progress bar.
+        progress: Show a progress bar and each epoch's scores.
     """
     check_layer("model", model)
     epochs, batch_size = checks.count("epochs", epochs), checks.count("batch_size", batch_size)
@@ -100,6 +101,7 @@ def fit(
 
     with ExitStack() as stack:
         goal = prepare(model, sets, batch_size, loss, metric)
+        stack.enter_context(log.own_table())
         stepper, group = Stepper(model, optimizer, goal, pads_batch=False), ProcessGroup(model)
         stack.callback(stepper.write_back)
         sizes = group.batch_sizes(len(examples), batch_size)
@@ -113,14 +115,13 @@ def fit(
             file = Checkpoint(Path(checkpoint), run, stepper.optimizer, identity)
             save = stack.enter_context(file.taken_up(len(sizes)))
         history = run.history
-        bar = progress_bar(epochs * len(sizes), len(history.loss) * len(sizes), progress)
-        stack.enter_context(bar)
+        bar = stack.enter_context(Progress(history, epochs, len(sizes), progress))
         while (epoch := len(history.loss)) < epochs and not run.has_stopped:
-            bar.set_description(f"epoch {epoch + 1}/{epochs}", refresh=False)
             factor_at = partial(_factor, factors, epoch, epochs)
             totals = run_epoch(
-                stepper, examples, sizes, factor_at, augment, bar.update, f" in epoch {epoch + 1}"
+                stepper, examples, sizes, factor_at, augment, bar.tick, f" in epoch {epoch + 1}"
             )
+            log.end_steps()
             means = group.mean((totals / len(examples)).tolist(), len(examples))
             figures = dict(zip(("loss", *goal.metrics), means, strict=True))
             if held_out is not None:
@@ -128,7 +129,8 @@ def fit(
                 figures |= {f"valid_{name}": value for name, value in scores.items()}
                 run.offer(epoch, goal.rank(scores))
             rates = stepper.health.check_firing(examples.sample(batch_size)[0])
-            bar.set_postfix(history.append(figures, rates), refresh=False)
+            history.append(figures, rates)
+            bar.end_epoch()
             asked_to_stop = [_is_true(callback(model, history)) for callback in callbacks]
             waited = epoch - (history.best_epoch or 0)
             run.has_stopped = any(asked_to_stop) or waited >= (patience or math.inf)

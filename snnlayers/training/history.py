@@ -1,11 +1,16 @@
 """The figures of a training run."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from ..display.blocks import Block, Column, Curves, Table
+from ..display.printable import Printable
+from ..display.text import format_share
 
-@dataclass
-class History:
-    """One figure per epoch. Those that were not measured stay empty."""
+
+@dataclass(repr=False)
+class History(Printable):
+    """One figure per epoch. Those that were not measured stay empty. It prints as a table."""
 
     loss: list[float] = field(default_factory=list)
     accuracy: list[float] = field(default_factory=list)
@@ -20,14 +25,52 @@ class History:
     loss_name: str = ""
     metric_name: str = ""
     """The `metric` that `fit` was given, or else the one that `evaluate` would use."""
-    resumed_after: int | None = field(default=None, repr=False, compare=False)
+    resumed_after: int | None = field(default=None, compare=False)
     """How many of the epochs came from a checkpoint, if any was taken up."""
 
-    def append(self, figures: dict[str, float], rates: dict[str, float]) -> dict[str, str]:
-        """Add an epoch, and return it as text."""
+    def append(self, figures: dict[str, float], rates: dict[str, float]) -> None:
         for name, figure in figures.items():
             getattr(self, name).append(figure)
         for name, rate in rates.items():
             self.firing_rates.setdefault(name, []).append(rate)
-        firing = {"firing": "/".join(f"{rate:.1%}" for rate in rates.values())} if rates else {}
-        return {name: f"{figure:.3f}" for name, figure in figures.items()} | firing
+
+    def _blocks(self) -> list[Block]:
+        if not self.loss:
+            return ["A History of no epochs."]
+        notes = [f"The loss is {self.loss_name}."] * bool(self.loss_name)
+        notes += [f"The metric is {self.metric_name}."] * bool(self.metric)
+        if self.best_epoch is not None:
+            notes.append(f"Epoch {self.best_epoch + 1} did best on the validation data.")
+        if self.firing_rates:
+            notes.append(f"Firing is that of {', '.join(self.firing_rates)}.")
+        return [epoch_table(self, range(len(self.loss)), len(self.loss)), " ".join(notes)]
+
+
+_FORMATS = {"loss": "#.4g", "accuracy": ".1%", "metric": "#.4g"}
+
+
+def epoch_table(history: History, epochs: Sequence[int], n_epochs: int) -> Table:
+    """Its columns are wide enough for any epoch, so its rows can be printed one at a time."""
+    columns = [Column("epoch", least_width=2 * len(str(n_epochs)) + 1)]
+    rows = [[f"{epoch + 1}/{n_epochs}"] for epoch in epochs]
+    for prefix in ("", "valid_"):
+        for name, form in _FORMATS.items():
+            figures = getattr(history, prefix + name)
+            title = (prefix + name).replace("_", " ")
+            columns.append(Column(title, least_width=8 + ("g" in form)))
+            for row, epoch in zip(rows, epochs, strict=True):
+                row.append(format(figures[epoch], form) if epoch < len(figures) else "")
+    columns.append(Column("firing", is_left=True, spare=1))
+    for row, epoch in zip(rows, epochs, strict=True):
+        rates = [own[epoch] for own in history.firing_rates.values() if epoch < len(own)]
+        row.append(" ".join(f"{format_share(rate):>5}" for rate in rates))
+
+    curves = []
+    for name, form in _FORMATS.items():
+        series = {
+            "training": getattr(history, name),
+            "validation": getattr(history, f"valid_{name}"),
+        }
+        if series := {kind: figures for kind, figures in series.items() if figures}:
+            curves.append(Curves(name, series, n_epochs, form.replace("#.4", ".3")))
+    return Table(columns, rows, curves=curves)

@@ -115,11 +115,13 @@ def lines_after(n_calls, name="layer", **options):
     return stream.getvalue().splitlines()
 
 
-def test_the_display_shows_the_first_calls_and_then_summaries():
-    forward = [line for line in lines_after(2000) if "FORWARD" in line]
-    notes = [re.sub(r".*\| [\d.]+ ?", "", line) for line in forward]
-    assert notes == ["", "", "", *(f"(mean of {n} calls)" for n in (25, 75, 300, 1200))]
-    assert len(lines_after(100, every=10)) == 1 + 2 * 10
+def test_a_stream_gets_the_first_calls_and_a_table_or_every_nth_record():
+    lines = lines_after(2000)
+    assert [line.split("|")[1].strip() for line in lines[:3]] == ["INIT", "FORWARD", "BACKWARD"]
+    assert len(lines) == 9 and "after 2,000 steps" in lines[4]
+    lines = lines_after(100, every=10)
+    assert len(lines) == 1 + 2 * 10
+    assert all(re.fullmatch(r"layer \| [A-Z]+ \| \d\.\d{6}", line) for line in lines)
 
 
 @pytest.mark.parametrize(
@@ -136,8 +138,8 @@ def test_colour(monkeypatch, environment, color, colored):
     for name in ("FORCE_COLOR", "NO_COLOR"):
         monkeypatch.setenv(name, environment.get(name, ""))
     _, forward, backward = lines_after(1, color=color)
-    assert forward.startswith("\x1b[38;5;2mlayer | FORWARD" if colored else "layer | FORWARD")
-    assert backward.startswith("\x1b[38;5;4mlayer | BACKWARD" if colored else "layer | BACKWARD")
+    assert re.match("\x1b\\[38;5;28m" * colored + r"layer +\| FORWARD", forward)
+    assert re.match("\x1b\\[38;5;32m" * colored + r"layer +\| BACKWARD", backward)
 
 
 @pytest.mark.parametrize("no_color", ["", "1"])
@@ -165,7 +167,7 @@ def test_a_file_gets_every_call_without_colour(tmp_path, monkeypatch):
 
 def test_a_name_stays_text():
     [line] = lines_after(0, name="100%s {x}\n\x1b[31m", color=False)
-    assert line.startswith(r"100%s {x}\n\x1b[31m | INIT")
+    assert line.partition("|")[0].rstrip() == r"100%s {x}\n\x1b[31m"
 
 
 def test_who_sees_the_lines_under_each_logging_set_up():
@@ -181,7 +183,7 @@ snnlayers.log_timings(); snnlayers.log_timings(); call("asked")
 snnlayers.log_timings(enabled=False); call("off")
 """
     result = plain.run_python(script, env=os.environ | {"FORCE_COLOR": ""})
-    assert re.findall(r"(.*) \| FORWARD", result.stderr) == ["default", "stock-root", "asked"]
+    assert re.findall(r"(\S*) +\| FORWARD", result.stderr) == ["default", "stock-root", "asked"]
     assert re.findall(r"(.*) \| FORWARD", result.stdout) == ["app debug"]
 
 
@@ -194,3 +196,17 @@ def test_operators_add_to_those_in_force_and_are_taken_back():
         with pytest.raises(TypeError, match="Undefined operator: >>"):
             Linear(2) >> Linear(2)
     assert model.initialize(X=X).predict(X).shape == (2, 4)
+
+
+def test_a_filter_on_the_logger_holds_for_the_display(capsys):
+    logger = logging.getLogger("thinc:benchmark")
+    model = chain(benchmark(noop(), "wanted"), benchmark(noop(), "unwanted"))
+    logger.addFilter(wanted := lambda record: record.layer == "wanted")
+    try:
+        with log_timings():
+            for _ in range(5):
+                model.predict(X)
+    finally:
+        logger.removeFilter(wanted)
+    shown = capsys.readouterr().err
+    assert shown.count("wanted") == 2 and "unwanted" not in shown

@@ -1,5 +1,6 @@
 """Padding batches and sequences, so that many shapes of input need few compilations."""
 
+import math
 from collections import deque
 from typing import Any
 
@@ -80,6 +81,21 @@ class PaddedBatch:
 
     def output(self, y: Host) -> Any:
         return self._repacked(y, self.keeps_steps)
+
+    def true_shape(self, shape: tuple[int, ...] | None, n_batches: int) -> tuple[int, ...] | None:
+        """That of an array from within one of so many equal batches, without its padding."""
+        if not shape:
+            return shape
+        padded, true = ((len(x) // n_batches, *x.shape[1:2]) for x in (self.x, self.batch.data))
+        if self.has_steps and len(shape) > 2 and shape[:2] == padded:
+            return *true, *shape[2:]
+        if self.has_steps and shape[0] == math.prod(padded):  # a row for each step
+            return math.prod(true), *shape[1:]
+        return (true[0], *shape[1:]) if shape[0] == padded[0] else shape
+
+    def first_of(self, n_batches: int) -> Any:
+        """The first of so many equal batches, as it was given. Several come only as an array."""
+        return self.batch.repack(self.batch.data[: len(self.batch.data) // n_batches])
 
     def gradient_in(self, name: str, dY: Any, shape: tuple[int, ...]) -> Host:
         """The gradient of an output that had `shape` before it went through `output`."""

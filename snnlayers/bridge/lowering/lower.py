@@ -1,6 +1,7 @@
 """`lower`: the one way from a Thinc model to a pure program."""
 
 from collections.abc import Callable, Mapping, Sequence
+from itertools import count
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -46,6 +47,7 @@ class Lowering:
         self.layers: list[Model] = []
         self.random_layers: set[int] = set()
         self._numbers: dict[int, int] = {}
+        self._timers = count()
 
     def program(self, layer: Model, forward: Callable | None = None) -> ModelProgram:
         forward = forward or forward_of(layer)
@@ -64,7 +66,7 @@ class Lowering:
             return self.program(layer, wrapper.forward)
         if not hasattr(wrapper, "around"):
             raise Untraceable
-        return wrapper.around(self.program(layer, wrapper.forward))
+        return wrapper.around(layer, self.program(layer, wrapper.forward), next(self._timers))
 
     def parts(self, layer: Model) -> tuple[ModelProgram, ...]:
         return tuple(map(self.program, layer.layers))

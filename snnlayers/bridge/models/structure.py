@@ -43,6 +43,12 @@ def has_temporal_layers(model: Model) -> bool:
     return any(program_of(node) or is_with_time(node) for node in model.walk())
 
 
+def needs_floats(model: Model) -> bool:
+    """Thinc's dense layers take no integers."""
+    first = next((node for node in model.walk(order="dfs_pre") if node.param_names), model)
+    return stock_kind(first) in (*DENSE, "layernorm")
+
+
 def links(model: Model) -> list[Model]:
     """The layers that act in prediction, in a row."""
     if stock_kind(model) == "chain" or is_with_time(model):

@@ -14,7 +14,8 @@ from numba.extending import intrinsic
 from .compiling import compile_cached
 
 TARGET = "snnlayers_note_time"
-"""Its first operand is two int64, viewed as uint32: a journal's address, and a tag."""
+"""Its first operand is two int64, viewed as uint32: a journal's address, and a tag. The second is
+one word to note beside the time."""
 
 _FRAME_EXTENSION, _FRAME_OPERANDS, _BUFFER_DATA = 1, 9, 3
 _EXTENSION_KIND, _EXTENSION_METADATA, _IS_METADATA = 1, 3, 1
@@ -36,19 +37,23 @@ def _words(_: Any, address: Any) -> Any:
 
 
 def _note_time(frame: int) -> int:
-    """A journal holds its number of entries, its room, and then a tag, seconds and ns for each."""
+    """A journal holds its number of entries, its room, and for each a tag, s, ns and the word."""
     extension = _words(frame)[_FRAME_EXTENSION]
     if extension and _words(extension)[_EXTENSION_KIND] & _LOW_HALF == _IS_METADATA:
         metadata = _words(_words(extension)[_EXTENSION_METADATA])
         metadata[_METADATA_VERSION], metadata[_METADATA_TRAITS] = _VERSION, 0
         return 0
-    operand = _words(_words(_words(_words(frame)[_FRAME_OPERANDS])[0])[_BUFFER_DATA])
-    address, tag = operand[0], operand[1]
+    operands = _words(_words(frame)[_FRAME_OPERANDS])
+    where, word = (
+        _words(_words(operands[0])[_BUFFER_DATA]),
+        _words(_words(operands[1])[_BUFFER_DATA]),
+    )
+    address, tag = where[0], where[1]
     journal = _words(address)
     count = journal[0]
     if count < journal[1]:
-        journal[0], journal[2 + 3 * count] = count + 1, tag
-        _clock_gettime(_MONOTONIC, address + 8 * (3 + 3 * count))
+        journal[0], journal[2 + 4 * count], journal[5 + 4 * count] = count + 1, tag, word[0]
+        _clock_gettime(_MONOTONIC, address + 8 * (3 + 4 * count))
     return 0
 
 

@@ -8,7 +8,7 @@ from thinc.api import Model
 from ...bridge.models.structure import program_of
 from ..evaluate import evaluate
 from ..history import History
-from ..progress import progress_bar
+from ..progress import Progress
 from ..tasks.batches import Examples
 from ..tasks.objectives import known_metric, name_of
 from .design import Design
@@ -22,14 +22,14 @@ def fit_glm(
     metric_name = known_metric(metric) or ("log_likelihood" if metric is None else name_of(metric))
     history = History(loss_name=program_of(glm).family, metric_name=metric_name)
     designs = [Design(glm, trials) for trials in sets]
-    with progress_bar(glm.get_dim("nO"), 0, progress) as bar:
-        bar.set_description("cells", refresh=False)
-        figures = {"loss": -maximize_likelihood(glm, designs[0], bar.update)}
+    with Progress(history, 1, glm.get_dim("nO"), progress) as bar:
+        figures = {"loss": -maximize_likelihood(glm, designs[0], bar.tick)}
         if len(sets) > 1:
             figures["valid_loss"], history.best_epoch = -log_likelihood(glm, designs[1]), 0
         for name, trials in zip(("metric", "valid_metric"), sets if metric else (), strict=False):
             figures[name] = evaluate(glm, (trials.inputs, trials.targets), metric=metric)
-        bar.set_postfix(history.append(figures, {}), refresh=False)
+        history.append(figures, {})
+        bar.end_epoch()
     for callback in callbacks:
         callback(glm, history)
     return history

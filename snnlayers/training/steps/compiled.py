@@ -1,7 +1,6 @@
 """Taking steps with the whole of each compiled."""
 
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
 from functools import partial
 from time import perf_counter
 from typing import Any, NamedTuple
@@ -16,11 +15,12 @@ from ...bridge.batches.sequences import unpack
 from ...bridge.lowering.lower import Lowered, Untraceable, lower
 from ...bridge.memory import check_step
 from ...bridge.routes.placement import Arguments
+from ...bridge.tripwire import class_of
 from ...bridge.values import trained_names
 from ...kernels.dispatch import BACKEND
 from ...programs.base import Options
 from ...programs.layer import LayerParams, ModelProgram
-from ...timing.stamps import can_stamp, has_timers, reporting
+from ...timing.stamps import can_stamp, reporting
 from ..tasks.losses import Metric
 from ..tasks.objectives import BuiltIn
 from ..tasks.rows import check_lengths, read_targets
@@ -76,7 +76,7 @@ class CompiledSteps:
         compiled whole. Either way the stages can take that step, or say what is wrong with it.
         """
         residence, count = self.residence, len(factors)
-        if type(self.model) is not Model:  # a subclass may do more in its `finish_update`
+        if class_of(self.model) is not Model:  # a subclass may do more in its `finish_update`
             return None
         with residence.lock:
             try:
@@ -108,7 +108,8 @@ class CompiledSteps:
             except (TypeError, ValueError, IndexError):
                 self._refused.add(case)
                 return None
-            figures, y = self._run(plan, partial(step, *arguments), layers, slots, count)
+            with reporting(plan.program, self.model, padded, count):
+                figures, y = self._run(plan, partial(step, *arguments), layers, slots, count)
         scores, norms = np.split(figures, [1 + len(plan.metrics)], axis=1)
         if plan.gives_outputs:
             scores = self._with_own_metrics(scores, placed.fetch(y), padded, targets, count, room)
@@ -167,15 +168,12 @@ class CompiledSteps:
     ) -> tuple[Host, Any]:
         """The figures of the steps that were taken, and any outputs."""
         start, n_scores = perf_counter(), 1 + len(plan.metrics)
-        with reporting() if has_timers(plan.program) else ExitStack():
-            after, outcome = step()
-            figures = np.atleast_2d(np.asarray(outcome.figures))[:count]
-            self.pace = max(1, int(_SECONDS_A_CALL * count / (perf_counter() - start)))
-            is_sound = np.isfinite(figures[:, 0] + figures[:, n_scores:].sum(axis=1))
-            figures = figures[: count if is_sound.all() else is_sound.argmin()]
-            self._keep(
-                layers, slots, after, len(figures)
-            )  # before a log handler can read the model
+        after, outcome = step()
+        figures = np.atleast_2d(np.asarray(outcome.figures))[:count]
+        self.pace = max(1, int(_SECONDS_A_CALL * count / (perf_counter() - start)))
+        is_sound = np.isfinite(figures[:, 0] + figures[:, n_scores:].sum(axis=1))
+        figures = figures[: count if is_sound.all() else is_sound.argmin()]
+        self._keep(layers, slots, after, len(figures))
         return figures, outcome.outputs
 
     def _plan(self, lowered: Lowered, slots: list[Slot]) -> Plan:

@@ -14,6 +14,7 @@ from typing import Any
 import jax
 from jax.experimental.compilation_cache.compilation_cache import reset_cache
 
+from ...timing import log
 from ...timing.stamps import has_timers
 from .program import Plan, many_steps, one_step
 
@@ -25,6 +26,7 @@ def compiled_step(plan: Plan, is_many: bool, *arguments: Any) -> Callable:
     leaves, structure = jax.tree.flatten(arguments)
     holder = _holder(plan, structure, tuple([(leaf.shape, leaf.dtype) for leaf in leaves]))
     if not holder:
+        log.end_steps()
         step = partial(many_steps, plan) if is_many else lambda *given: one_step(plan, *given)[:2]
         lowered = jax.jit(step).lower(*arguments)
         # A timer holds an address in this process.

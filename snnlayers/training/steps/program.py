@@ -17,6 +17,7 @@ from ...core.types import Values
 from ...programs.base import Options
 from ...programs.layer import Keys, ModelProgram, Params
 from ...programs.nested import Chain, lengths_for
+from ...timing.stamps import stamp_optimizer
 from ..tasks.objectives import BuiltIn
 from ..tasks.rows import TracedOutput, count_rows
 from .update_rules import Rule, update
@@ -78,6 +79,7 @@ def one_step(
         _find_on_each_device if placement.partition is not None and is_separable else _find_slopes
     )
     gradients, scores, statistics, y = find(plan, others, carried, batch)
+    gradients = stamp_optimizer(plan.program, gradients, is_end=False)
     values, optimizer, norms = update(
         plan.rule,
         plan.kinds,
@@ -90,6 +92,7 @@ def one_step(
     is_sound = jnp.isfinite(scores[0] + norms.sum())
     running = tuple(statistics.get(number, own) for number, own in enumerate(carried.statistics))
     after = jax.tree.map(partial(jnp.where, is_sound), Carried(values, running, optimizer), carried)
+    after = stamp_optimizer(plan.program, after, is_end=True)
     after, figures = placement.summed((after, jnp.concatenate([scores, norms])))
     return after, Outcome(figures, placement.by_rows(y) if plan.gives_outputs else None), is_sound
 

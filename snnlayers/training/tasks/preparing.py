@@ -9,13 +9,14 @@ import numpy as np
 from thinc.api import Model
 
 from ... import checks
+from ...analysis.trials import keeping_random_state
 from ...bridge.batches.sequences import unpack
 from ...bridge.models.first_calls import check_gradient_kinds
-from ...bridge.models.freezing import KeepingInit
-from ...bridge.models.structure import DENSE, program_of, stock_kind
+from ...bridge.models.structure import needs_floats, program_of, stock_kind
 from ...bridge.models.time_axis import guarded
 from ...bridge.routes.side_channel import Observer
 from ...bridge.values import bin_width_of, get_dt, has_all_values
+from ...layers.initializing.missing import initialize_missing
 from ...timing.benchmark import untimed
 from ..process_group import ProcessGroup
 from .batches import Examples
@@ -36,8 +37,6 @@ def class_names_of(model: Model) -> list[str] | None:
 def adapt(model: Model, sets: Sequence[Examples], names: list[str] | None) -> None:
     """Give the examples the model's class numbers and the type of input that it takes."""
     width = bin_width_of(model) or sets[0].bin_width
-    first = next((node for node in model.walk(order="dfs_pre") if node.param_names), model)
-    needs_floats = stock_kind(first) in (*DENSE, "layernorm")
     for examples in sets:
         if examples.bin_width and width and not np.isclose(examples.bin_width, width):
             raise ValueError(
@@ -53,7 +52,7 @@ def adapt(model: Model, sets: Sequence[Examples], names: list[str] | None) -> No
                     'only by number. Give numbers, or set model.attrs["class_names"]'
                 )
             examples.renumber(names)
-        examples.wants_floats = needs_floats and examples.lengths is None
+        examples.wants_floats = needs_floats(model) and examples.lengths is None
 
 
 def ending_for(model: Model, examples: Examples) -> Ending:
@@ -79,11 +78,8 @@ def task_for(model: Model, examples: Examples, outputs: Any, indices: Any, asked
 
 def try_out(model: Model, X: Any) -> Any:
     """The model's output, with its layers checked, and with no trace in logs or random numbers."""
-    state = np.random.get_state()
-    with Observer().opened():  # so that no twin of `jit` compiles for this alone
-        outputs = guarded(untimed(model)).predict(X)
-    np.random.set_state(state)
-    return outputs
+    with keeping_random_state(), Observer().opened():  # so no twin of `jit` compiles for this alone
+        return guarded(untimed(model)).predict(X)
 
 
 def initialize_if_needed(
@@ -106,15 +102,7 @@ def initialize_if_needed(
         Y = Y[:, None] if getattr(Y, "ndim", 0) == 1 else Y
     else:
         Y = None
-    with ExitStack() as undo:
-        for node in model.walk():
-            if names := [name for name in node.param_names if node.has_param(name)]:
-                undo.callback(setattr, node, "init", node.init)
-                if has_all_values(node):
-                    node.init = _keep
-                elif program_of(node) is None:  # ours see to that themselves
-                    node.init = KeepingInit(node.init, tuple(names))
-        guarded(model).initialize(X=X, Y=Y)
+    initialize_missing(model, X, Y)
 
 
 def check_same_names(model: Model, names: list[str] | None) -> None:
@@ -132,10 +120,6 @@ def _blank_targets(n_rows: int, width: int) -> Any:
     """Layers read only their width. Thinc would count the classes that a sample happens to hold."""
     checks.fits_in_memory(f"labels up to {width - 1:,}", 8 * width * n_rows)
     return np.zeros((n_rows, width), np.float32)
-
-
-def _keep(model: Model, X: Any = None, Y: Any = None) -> None:
-    """The init of a layer that already has its weights."""
 
 
 def check_trainable(model: Model) -> None:

@@ -1,5 +1,6 @@
 """A clock that only the layers advance makes every expected time exact."""
 
+import contextlib
 import gc
 import json
 import pickle
@@ -9,9 +10,20 @@ import models
 import numpy as np
 import plain
 import pytest
-from thinc.api import Adam, Linear, Model, chain, noop, residual
+from thinc.api import Adam, Linear, Model, Relu, Softmax, chain, fix_random_seed, noop, residual
 
-from snnlayers import JaxWrapper, SpikingLayer, benchmark, jit, profile, use_backend
+from snnlayers import (
+    IF,
+    JaxWrapper,
+    Readout,
+    SpikingLayer,
+    Trainer,
+    benchmark,
+    fit,
+    jit,
+    profile,
+    use_backend,
+)
 
 X = np.ones((2, 3), np.float32)
 
@@ -19,8 +31,8 @@ X = np.ones((2, 3), np.float32)
 @pytest.fixture
 def spend(monkeypatch):
     now = [1.0]
-    for module in ("profile", "report"):
-        monkeypatch.setattr(f"snnlayers.timing.{module}.perf_counter", lambda: now[0])
+    for module in ("clock", "ledger"):
+        monkeypatch.setattr(f"snnlayers.profiling.{module}.perf_counter", lambda: now[0])
     return lambda seconds: now.__setitem__(0, now[0] + seconds)
 
 
@@ -95,7 +107,7 @@ def test_compilation_flops_and_kernels_are_told_apart():
     assert rows["jax_wrapper", "forward"].flops == 2 * 40 * 30 * 20
     assert rows["jax_wrapper", "forward"].calls == 1 and rows["(compilation)", ""].own > 0
     hidden = rows["SpikingLayer", "forward"]
-    assert hidden.flops is None and hidden.memory_bytes > 0 and "a kernel hides" in report.summary()
+    assert hidden.flops is None and hidden.memory_bytes > 0 and hidden.backend == "kernels"
     assert sum(row.own for row in rows.values()) == pytest.approx(report.wall)
 
 
@@ -117,7 +129,7 @@ def test_names_stay_text_in_every_form(tmp_path):
 
 
 def test_memory_stops_growing(monkeypatch):
-    monkeypatch.setattr("snnlayers.timing.report._MOST_EVENTS", 100)
+    monkeypatch.setattr("snnlayers.profiling.ledger._MOST_EVENTS", 100)
     model, sizes = noop(), []
     tracemalloc.start()
     with profile(model):
@@ -128,3 +140,75 @@ def test_memory_stops_growing(monkeypatch):
             sizes.append(plain.traced_bytes())
     tracemalloc.stop()
     assert sizes[0] > 0 and sizes[1] - sizes[0] < 5000
+
+
+def by_name(report):
+    return {(row.name, row.phase): row for row in report.rows()}
+
+
+@pytest.mark.parametrize("is_compiled", [False, True])
+def test_it_says_why(backend, is_compiled):
+    x = np.zeros((4, 200, 10), np.float32)
+    x[:, ::5] = 1
+    hidden = benchmark(chain(SpikingLayer(300, max_delay=3), IF()), "hidden")
+    model = chain(chain(hidden, noop()), Readout(2)).initialize(X=x)
+    trainer = Trainer(model, Adam())
+    with profile(model) as report:
+        for _ in range(3):
+            trainer.step(x, [0, 1, 0, 1]) if is_compiled else model.begin_update(x)[1](
+                X[:1, :2].repeat(4, 0)
+            )
+    rows = by_name(report)
+    layer, outer = rows["SpikingLayer", "forward"], rows["hidden", "forward"]
+    assert (layer.backend, layer.activity) == (backend, 0.2)
+    assert layer.events_per_second * layer.own == pytest.approx(layer.calls * x.sum() * 300)
+    assert layer.memory_bytes >= 4 * 4 * 200 * 300 and outer.inclusive >= layer.own > outer.own
+    assert not any(name.startswith("chain") for name, _ in rows)
+    assert sum(row.own for row in rows.values()) == pytest.approx(report.wall)
+
+
+def test_memory_is_the_peak_and_includes_the_kernels_own_arrays():
+    def wasteful(model, X, is_train):
+        return X + np.ones(10**6).sum(), lambda dY: dY + np.ones(3 * 10**6).sum()
+
+    model = Model("wasteful", wasteful)
+    with profile(model) as report:
+        model.begin_update(X)[1](X)
+    found = [by_name(report)["wasteful", phase] for phase in ("forward", "backward")]
+    assert [row.memory_bytes for row in found] == pytest.approx([8e6, 24e6], rel=0.01)
+    assert found[0].backend == "Python" and not tracemalloc.is_tracing()
+
+    # The output is 4 kB, and the kernel lays out its own copy of 4 MB of weights.
+    x, layer = np.ones((1, 1, 1000), np.uint8), SpikingLayer(1000, 1000).initialize()
+    with use_backend("kernels"), profile(layer) as report:
+        layer.predict(x)
+    assert 4e6 < by_name(report)["SpikingLayer", "forward"].memory_bytes < 13e6
+
+
+def test_fit_keeps_its_compiled_step_and_its_results(passes):
+    data = plain.noise(64, 5), np.arange(64) % 3
+
+    def train(block):
+        fix_random_seed(0)
+        model = chain(Relu(8, dropout=0.1), SpikingLayer(6, dropout=0.1), Softmax())
+        with block(model) as report:
+            fit(model, data, epochs=2, batch_size=4, progress=False)
+            n_passes = len(passes)
+        return model.predict(data[0]), np.random.rand(), n_passes, report
+
+    *expected, n_passes, _ = train(lambda model: contextlib.nullcontext())
+    passes.clear()
+    *found, n_profiled_passes, report = train(profile)
+    np.testing.assert_allclose(found[0], expected[0], atol=1e-5)
+    assert (found[1], n_profiled_passes) == (expected[1], n_passes)
+    rows = by_name(report)
+    assert rows["(optimizer)", ""].calls == rows["relu", "backward"].calls == 32
+    assert rows["relu", "forward"].backend == "XLA" and rows["(compilation)", ""].own > 0
+
+
+def test_a_layer_that_cannot_run_again_keeps_its_times():
+    answers = iter([X])
+    model = Model("once", lambda model, X, is_train: (next(answers), None))
+    with profile(model) as report:
+        model.predict(X)
+    assert by_name(report)["once", "forward"].calls == 1 and "StopIteration" in repr(report)

@@ -1,0 +1,1 @@
+"""Tables and lines for a notebook, a terminal or a pipe."""

@@ -1,0 +1,1 @@
+"""`profile`, its reports, and comparing them."""
