@@ -19,6 +19,7 @@ from .core.signals.regularizing import Quantize
 from .io.nir import from_nir, to_nir
 from .io.saving import load, save
 from .kernels import use_backend
+from .layers.changing.delay_width import set_delay_width
 from .layers.changing.freezing import freeze, unfreeze
 from .layers.changing.penalties import add_rate_penalty
 from .layers.changing.time_step import set_dt
@@ -27,6 +28,7 @@ from .layers.conv2d import Conv2d
 from .layers.delayed_synapse import DelayedSynapse
 from .layers.encoders import DeltaEncoder, LatencyEncoder, PopulationEncoder, RateEncoder
 from .layers.first_spike_readout import FirstSpikeReadout
+from .layers.initializing.orthogonal import orthogonal_init
 from .layers.jax_wrapper import JaxWrapper
 from .layers.neurons.adaptive import ALIF, AdLIF, Izhikevich
 from .layers.neurons.integrate_and_fire import IF
@@ -35,6 +37,7 @@ from .layers.neurons.lif import LIF
 from .layers.neurons.own import Neuron
 from .layers.readout import Readout
 from .layers.shaping.combinators import add, concatenate
+from .layers.shaping.pad_time import PadTime
 from .layers.shaping.pooling import AvgPool2d, Flatten, MaxPool2d, SumPool2d
 from .layers.shaping.reduce_time import reduce_time
 from .layers.shaping.repeat import Repeat
@@ -48,13 +51,19 @@ from .timing.benchmark import benchmark
 from .timing.log import log_timings
 from .timing.names import find_layer
 from .timing.operators import operators
-from .training.evaluate import evaluate
+from .training.evaluate import confusion_matrix, evaluate
 from .training.fit import fit
 from .training.glm.fitting import standard_errors
 from .training.health import TrainingWarning
 from .training.history import History
 from .training.rates import LearnRates
-from .training.tasks.spike_losses import count_loss, first_spike_loss, peak_loss, rate_loss
+from .training.tasks.spike_losses import (
+    count_loss,
+    first_spike_loss,
+    peak_loss,
+    rate_loss,
+    van_rossum_loss,
+)
 from .training.trainer import Trainer
 
 __all__ = [
@@ -79,6 +88,7 @@ __all__ = [
     "LearnRates",
     "MaxPool2d",
     "Neuron",
+    "PadTime",
     "PopulationEncoder",
     "Quantize",
     "RateEncoder",
@@ -101,6 +111,7 @@ __all__ = [
     "bernoulli_log_likelihood",
     "compare",
     "concatenate",
+    "confusion_matrix",
     "core",
     "count_dropped",
     "count_loss",
@@ -121,6 +132,7 @@ __all__ = [
     "log_timings",
     "model_parallel",
     "operators",
+    "orthogonal_init",
     "peak_loss",
     "profile",
     "rate_loss",
@@ -128,6 +140,7 @@ __all__ = [
     "reduce_time",
     "sample_spikes",
     "save",
+    "set_delay_width",
     "set_dt",
     "set_params",
     "set_value",
@@ -138,6 +151,7 @@ __all__ = [
     "transform_weights",
     "unfreeze",
     "use_backend",
+    "van_rossum_loss",
     "with_time",
 ]
 

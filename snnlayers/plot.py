@@ -12,6 +12,7 @@ from matplotlib.ticker import MaxNLocator
 
 from . import checks
 
+_MOST_NAMED_CLASSES = 40
 _PHASE_COLORS = {"init": "goldenrod", "forward": "tab:green", "backward": "tab:blue"}
 
 
@@ -99,6 +100,28 @@ def history(history: Any, *, metric: str = "loss", ax: Axes | None = None) -> Ax
     return ax
 
 
+def confusion(matrix: Any, *, normalize: bool = True, ax: Axes | None = None) -> Axes:
+    """A `confusion_matrix`, in per cent of each true class or, without `normalize`, in counts."""
+    counts = np.asarray(matrix)
+    if counts.ndim != 2 or not 0 < len(counts) == counts.shape[1]:
+        raise ValueError(f"matrix must be (classes, classes); got shape {counts.shape}")
+    size = len(counts)
+    side = np.clip(2 + 0.35 * size, 4, 12)
+    ax = _axes(ax, "Predicted class", "True class", (side + 1, side))
+    shown = 100 * counts / np.maximum(counts.sum(axis=1, keepdims=True), 1) if normalize else counts
+    image = ax.imshow(shown, cmap="Blues", vmin=0, vmax=100 if normalize else None)
+    ax.figure.colorbar(image, ax=ax, label="Share of the true class (%)" if normalize else "Count")
+    if size <= _MOST_NAMED_CLASSES:
+        names = [_as_text(str(name)) for name in getattr(matrix, "class_names", range(size))]
+        ax.set_xticks(range(size), names, rotation=90 if max(map(len, names)) > 2 else 0)
+        ax.set_yticks(range(size), names)
+        for row, column in np.argwhere(counts).tolist():
+            color = "white" if shown[row, column] > 0.6 * image.get_clim()[1] else "black"
+            text = f"{shown[row, column]:.0f}" if shown[row, column] >= 0.5 else "<1"
+            ax.text(column, row, text, color=color, ha="center", va="center", fontsize="small")
+    return ax
+
+
 def timings(report: Any, *, by: str = "layer", top: int = 12, ax: Axes | None = None) -> Axes:
     """The `top` rows of a `profile`, as bars of their own time."""
     rows = report.rows(by)[: checks.count("top", top)]
@@ -117,11 +140,11 @@ def _as_text(name: str) -> str:
     return "".join(char if char.isprintable() else " " for char in name).replace("$", r"\$")
 
 
-def _axes(ax: Axes | None, x_label: str, y_label: str) -> Axes:
+def _axes(ax: Axes | None, x_label: str, y_label: str, size: tuple[float, float] = (7, 3)) -> Axes:
     if ax is None:
         from matplotlib import pyplot
 
-        _, ax = pyplot.subplots(figsize=(7, 3), layout="constrained")
+        _, ax = pyplot.subplots(figsize=size, layout="constrained")
     ax.set(xlabel=x_label, ylabel=y_label)
     return ax
 

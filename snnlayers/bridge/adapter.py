@@ -1,6 +1,7 @@
 """A `LayerProgram` as a Thinc layer."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -8,18 +9,19 @@ from thinc.api import Model
 
 from .. import checks
 from ..programs.base import LayerProgram
-from ..programs.ensembles import NeuronProgram
+from ..programs.ensembles import DelayedSynapseProgram, NeuronProgram
 from ..programs.layer import ModelProgram
 from .batches.padding import Buckets
 from .batches.sequences import Batch, unpack
 from .lowering.lower import Lowering, lower, lowers
 from .memory import check_room, hold
+from .models.gradient_kinds import has_queue, inputs_of, refuse_spoilers
 from .models.structure import program_of
 from .routes.running import PLAIN, Route, run
 from .routes.side_channel import CHANNEL
-from .thinc_internals import forget_param
+from .thinc_internals import being_called, forget_param
 from .updates import attach_steps
-from .values import check_settings, keep_present_values, set_value
+from .values import check_settings, keep_present_values, write_value
 
 
 def own_layer(
@@ -51,7 +53,7 @@ def own_layer(
         )
     attach_steps(model, program)
     for name, value in (fixed or {}).items():
-        set_value(model, name, value)
+        write_value(model, name, value)
     return model
 
 
@@ -64,6 +66,24 @@ def set_program(layer: Model, program: LayerProgram) -> None:
     attach_steps(layer, program)
 
 
+def check_gradient_kinds(model: Model) -> None:
+    """Make sure that spike-time gradients come through the model right, or refuse it."""
+    for layer, carried in inputs_of(model):
+        if carried == "spike times" and has_queue(layer):
+            take_spike_times(layer)
+    refuse_spoilers(model)
+
+
+def take_spike_times(layer: Model) -> None:
+    """Give a `DelayedSynapse` that gradient. It then keeps its bias as it is."""
+    program = program_of(layer)
+    if isinstance(program, DelayedSynapseProgram) and not program.spike_time:
+        bias = layer.get_param("b") if layer.has_param("b") else None
+        set_program(layer, replace(program, gradient="spike_time"))
+        if bias is not None:
+            write_value(layer, "b", bias)
+
+
 def _initialize(init: Callable[..., None], model: Model, X: Any = None, Y: Any = None) -> None:
     keep_present_values(model)
     init(model, X, Y)
@@ -71,6 +91,8 @@ def _initialize(init: Callable[..., None], model: Model, X: Any = None, Y: Any =
 
 def forward(model: Model, X: Any, is_train: bool, route: Route = PLAIN) -> tuple[Any, Callable]:
     batch = read_input(model, X)
+    if is_train and getattr(program_of(model), "spike_time", False):
+        check_gradient_kinds(being_called() or model)
     n_bytes = check_room(model, batch.data) if is_train else 0
     Y, backprop = run(
         lower(model, forward), batch, is_train, route, model.attrs["buckets"], CHANNEL.get()

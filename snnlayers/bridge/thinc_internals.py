@@ -83,13 +83,29 @@ def convert_next_params(
 
 def being_initialized() -> Model | None:
     """The whole model whose `initialize` is under way, which Thinc does not tell its layers."""
-    model = None
+    return _outermost(Model.initialize).get("self")
+
+
+def is_initial_input(X: Any) -> bool:
+    """Whether `X` is the sample that the whole model is being initialised on."""
+    return _outermost(Model.initialize).get("X") is X
+
+
+def being_called() -> Model | None:
+    """The whole model whose forward pass is under way."""
+    return _outermost(Model.begin_update, Model.__call__).get("self")
+
+
+def _outermost(*methods: Any) -> dict[str, Any]:
+    """The arguments of the outermost call of any of these."""
+    codes = [method.__code__ for method in methods]
+    arguments = {}
     frame: FrameType | None = sys._getframe()
     while frame is not None:
-        if frame.f_code is Model.initialize.__code__:
-            model = frame.f_locals["self"]
+        if frame.f_code in codes:
+            arguments = frame.f_locals
         frame = frame.f_back
-    return model
+    return arguments
 
 
 def being_updated() -> Model:

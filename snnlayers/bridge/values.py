@@ -10,6 +10,7 @@ from thinc.api import Model
 from .. import checks
 from ..arrays import Host
 from ..core.quantities import Duration, Offset, Quantity, Statistic
+from ..core.signals.slopes import slope_taps
 from ..core.types import Values
 from ..programs.layer import LayerParams
 from .batches.host import aligned_copy
@@ -40,8 +41,8 @@ def set_value(layer: Model, name: str, value: Any) -> None:
     The layer need not be initialised yet. `initialize` starts from this value, and draws only those
     that were not given.
     """
-    array = write_value(layer, name, value)
-    if not _quantity(layer, name).is_setting:
+    array, kind = write_value(layer, name, value), _quantity(layer, name)
+    if not kind.is_setting or getattr(kind, "is_drawn", False):
         layer.attrs.setdefault("given", {})[name] = array
 
 
@@ -149,10 +150,19 @@ def read_params(
         if layer.has_param(name):
             is_statistic = program and isinstance(program.quantities[name], Statistic)
             fixed[name] = (statistics if is_statistic else trained).pop(name)
+    taps = delay_taps(layer)
     if not is_train:
-        return LayerParams(trained, statistics, fixed)
+        return LayerParams(trained, statistics, fixed, delay_taps=taps)
     penalty = np.asarray(attrs["rate_penalty"], np.float32) if attrs.get("rate_penalty") else None
-    return LayerParams(trained, statistics, fixed, dropout_rate(layer), penalty)
+    return LayerParams(trained, statistics, fixed, dropout_rate(layer), penalty, taps)
+
+
+def delay_taps(layer: Model) -> Host | None:
+    """The slope for its delays' gradient, unless that is the default. `fit` sets one each epoch."""
+    attrs = layer.attrs
+    if "narrowed_taps" in attrs or attrs.get("delay_width") is None:
+        return attrs.get("narrowed_taps")
+    return slope_taps(attrs["delay_width"] / program_of(layer).dt)
 
 
 def dropout_rate(layer: Model) -> Host | None:
@@ -186,8 +196,13 @@ def _read_fixed(layer: Model, name: str, kind: Quantity) -> Host | None:
 
 def check_settings(layer: Model, width: int) -> None:
     """Neurons that were never initialised take their number from each input."""
-    for name, value in layer.attrs["fixed"].items():
+    for name, value in settings_by_neuron(layer).items():
         _check_shape(name, value, ("nO",), (width,))
+
+
+def settings_by_neuron(layer: Model) -> Values:
+    shared = program_of(layer).neuron.shared
+    return {name: value for name, value in layer.attrs["fixed"].items() if name not in shared}
 
 
 def _is_held(layer: Model, name: str) -> bool:

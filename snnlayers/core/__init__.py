@@ -6,7 +6,7 @@ from .neurons.adaptive import AdaptiveCurrent, AdaptiveThreshold, QuadraticRecov
 from .neurons.base import Dynamics
 from .neurons.leaky import LeakyIntegrateAndFire, LeakyIntegrator, TimedIntegrateAndFire
 from .neurons.own import UserDynamics
-from .neurons.spike_times import crossing_lateness, move
+from .neurons.spike_times import centre, crossing_lateness, move
 from .neurons.surrogates import Arctan, Sigmoid, SuperSpike, Triangle, spike
 from .quantities import Delay, Offset, Scale, Weight
 from .signals.glm import bernoulli_log_likelihood, coupled_logits
@@ -35,6 +35,7 @@ __all__ = [
     "UserDynamics",
     "Weight",
     "bernoulli_log_likelihood",
+    "centre",
     "coupled_logits",
     "crossing_lateness",
     "init_state",

@@ -2,7 +2,7 @@
 
 from collections import UserDict
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -10,10 +10,13 @@ import jax.numpy as jnp
 from jax import Array
 
 from .. import checks
-from .ensemble import Ensemble, EnsembleParams, EnsembleState, run_in_jax
+from .ensemble import Ensemble, EnsembleParams, EnsembleState, centred, run_in_jax
 from .history import resume
 from .neurons.base import Dynamics
+from .neurons.leaky import TimedIntegrateAndFire
+from .signals.slopes import slope_taps
 from .synapses.base import Direct, Synapses
+from .synapses.delayed import DELAY_TAPS
 from .synapses.dense import Dense
 from .synapses.lines import Queue
 from .synapses.queued import with_delays
@@ -36,8 +39,10 @@ class Circuit:
 
     Any other key is refused.
 
-    `queue` is the policy of every delay, as in `DelayLine`. `timed` is for spike-time gradients.
+    `queue` is the policy of every delay, as in `DelayLine`. `timed` says that the input has
+    spike-time gradients, which a queue that drops must know.
     Inside `shard_map`, `axis` names the devices that share the neurons and their feedback.
+    `delay_width` is that of the delays' gradient in ms, one step if left out.
     With `traces`, `state["traces"]` gets each step's "output" and "voltage".
     """
 
@@ -49,6 +54,7 @@ class Circuit:
     timed: bool = False
     axis: str | None = None
     traces: bool = False
+    delay_width: float | None = None
 
 
 def init_state(circuit: Circuit, params: Values, x: Array) -> dict[str, Any]:
@@ -69,13 +75,17 @@ def simulate(
     _check_keys("state", state, [*EnsembleState._fields, "traces"])
     before = EnsembleState._make(state[name] for name in EnsembleState._fields)
     run = partial(run_in_jax, record=circuit.traces)
-    y, after, voltage = resume(run, *typed_parts(circuit, params), before, x, lengths)
+    ensemble, typed = typed_parts(circuit, params)
+    y, after, voltage = centred(ensemble, resume(run, ensemble, typed, before, x, lengths), lengths)
     traces = {} if voltage is None else {"traces": {"output": y, "voltage": voltage}}
     return y, after._asdict() | traces
 
 
 def typed_parts(circuit: Circuit, params: Values) -> tuple[Ensemble, EnsembleParams]:
     coefficients = _check_params(circuit, params)
+    if circuit.delay_width is not None:
+        steps = checks.non_negative("delay_width", circuit.delay_width) / circuit.dt
+        params = params | {DELAY_TAPS: slope_taps(steps)}
     synapses: Synapses = Dense() if "W" in params else Direct()
     if "delay" in params:
         synapses = _delayed(circuit, params["delay"], circuit.max_delay)
@@ -89,6 +99,9 @@ def typed_parts(circuit: Circuit, params: Values) -> tuple[Ensemble, EnsemblePar
     returning: Synapses = Dense()
     if "delay_rec" in params:
         returning = _delayed(circuit, params["delay_rec"], max(circuit.max_delay_rec, circuit.dt))
+        returning = replace(
+            returning, spike_time=circuit.timed or isinstance(circuit.neuron, TimedIntegrateAndFire)
+        )
     ensemble = Ensemble(synapses, circuit.neuron, returning.as_feedback(), circuit.axis)
     return ensemble, typed._replace(feedback=returning.bind(params, "_rec"))
 

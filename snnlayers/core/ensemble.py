@@ -10,8 +10,11 @@ import jax.numpy as jnp
 from jax import Array
 
 from .checkpointing import Hold, scan_steps
+from .gradients import with_effect
 from .masking import mask_padding
 from .neurons.base import Dynamics, Variables
+from .neurons.leaky import TimedIntegrateAndFire
+from .neurons.spike_times import centre
 from .quantities import Quantity
 from .synapses.base import Direct, Feedback, LoopState, NoParams, Synapses
 from .types import Frame, Lengths, Signal
@@ -85,8 +88,8 @@ def n_outputs(params: EnsembleParams, x: Array) -> int:
 def kinds_of(ensemble: Ensemble, params: EnsembleParams) -> EnsembleParams:
     """`params`, with the kind of each array in its place."""
     bias, neuron = jax.tree.map(lambda _: Quantity(("nO",)), (params.bias, params.neuron))
-    feedback = None if ensemble.feedback is None else ensemble.feedback.synapses.values()
-    return EnsembleParams(ensemble.synapses.values(), bias, neuron, feedback)
+    feedback = None if ensemble.feedback is None else ensemble.feedback.synapses.kinds_of_params()
+    return EnsembleParams(ensemble.synapses.kinds_of_params(), bias, neuron, feedback)
 
 
 def rows_of(coefficients: Any, width: int) -> Any:
@@ -138,7 +141,31 @@ def run_in_jax(
         current += params.bias.reshape(1, 1, -1, *[1] * (current.ndim - 3))
     if ensemble.neuron is None:
         return Activity(mask_padding(current, lengths), state)
+    if ensemble.feedback is not None and ensemble.feedback.has_delays:
+        effect, operands = (
+            partial(feedback_effect, _integrate, ensemble),
+            (params, state, current, lengths),
+        )
+        current = with_effect(effect, current, params.feedback.delay, operands)
     return _integrate(ensemble, params, state, current, lengths, record)
+
+
+def feedback_effect(run: Run, ensemble: Ensemble, change: Array, operands: tuple) -> Signal:
+    """How the neurons' current changes with the feedback's delays.
+
+    A centred slope looks ahead in time, which the loop cannot. So the spikes are found first.
+    """
+    assert ensemble.feedback is not None
+    params, state, x, lengths = operands
+    y = ensemble.from_all_devices(run(ensemble, params, state, x, lengths).y)
+    return ensemble.feedback.delay_effect(change, params.feedback, state.feedback, y, lengths)
+
+
+def centred(ensemble: Ensemble, activity: Activity, lengths: Lengths) -> Activity:
+    """The last thing that a run does, since it needs the whole sequence."""
+    if not isinstance(ensemble.neuron, TimedIntegrateAndFire):
+        return activity
+    return activity._replace(y=centre(activity.y, lengths))
 
 
 def _integrate(
@@ -147,7 +174,7 @@ def _integrate(
     state: EnsembleState,
     current: Signal,
     lengths: Lengths,
-    record: bool,
+    record: bool = False,
 ) -> Activity:
     neuron, feedback = ensemble.neuron, ensemble.feedback
     assert neuron is not None

@@ -49,3 +49,18 @@ def refusing_derivatives(message: str, values: Any) -> Any:
 @refusing_derivatives.defjvp
 def _refuse(message: str, primals: tuple, tangents: tuple) -> tuple:
     raise ValueError(message)
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(0,))
+def with_effect(effect: Callable[..., Array], y: Array, cause: Array, operands: Any) -> Array:
+    """`y`, whose tangent gains `effect(tangent of cause, operands)`. Only derivatives run that."""
+    return y
+
+
+@partial(with_effect.defjvp, symbolic_zeros=True)
+def _add_effect(effect: Callable[..., Array], primals: tuple, tangents: tuple) -> tuple:
+    (y, _, operands), (dy, d_cause, _) = primals, tangents
+    if is_live(d_cause):
+        change = effect(d_cause, jax.lax.stop_gradient(operands)).astype(y.dtype)
+        dy = dy + change if is_live(dy) else change
+    return with_effect(effect, *primals), dy

@@ -1,7 +1,5 @@
 """Taking up delayed feedback where an earlier call left it."""
 
-from dataclasses import replace
-
 import jax.numpy as jnp
 
 from .ensemble import (
@@ -31,16 +29,18 @@ def resume(
         return run(ensemble, params, state, x, lengths)
 
     current, state = run_synapses(run, ensemble, params, state, x, lengths)
-    # It starts a step early, since a delay's gradient moves arrivals from there into this call.
-    reach = min(x.shape[1], feedback.n_remembered)
+    reach = min(x.shape[1], feedback.n_remembered + len(params.feedback.taps) // 2)
     arrivals, _, _ = run(
-        Ensemble(replace(feedback.synapses, spike_time=True)),
-        EnsembleParams(params.feedback, jnp.zeros(current.shape[2], earlier.dtype)),
-        EnsembleState(earlier[:, :-1]),
-        jnp.pad(earlier[:, -1:], ((0, 0), (0, reach), (0, 0))),
-        None if lengths is None else jnp.minimum(lengths, reach) + 1,
+        Ensemble(feedback.synapses),
+        EnsembleParams(
+            feedback.in_range(params.feedback),
+            jnp.zeros(current.shape[2], earlier.dtype),
+        ),
+        EnsembleState(earlier),
+        jnp.zeros((len(x), reach, earlier.shape[2]), earlier.dtype),
+        None if lengths is None else jnp.minimum(lengths, reach),
     )
-    current = current.astype(arrivals.dtype).at[:, :reach].add(arrivals[:, 1:])
+    current = current.astype(arrivals.dtype).at[:, :reach].add(arrivals)
     fresh = state._replace(feedback=earlier[:, :0])
     y, state, voltage = run_neurons(run, ensemble, params, fresh, current, lengths)
     latest = feedback.close_loop(earlier, None, ensemble.from_all_devices(y), lengths)

@@ -54,7 +54,7 @@ def check_ensemble(
 
 def _check_shapes(synapses: Synapses, params: Any, sizes: dict, suffix: str) -> dict:
     """The first array that has a dimension not in `sizes` decides it. Returns them all."""
-    for name, kind, value in zip(params._fields, synapses.values(), params, strict=True):
+    for name, kind, value in zip(params._fields, synapses.kinds_of_params(), params, strict=True):
         shape = np.shape(value)
         if kind.is_setting and not shape:
             continue

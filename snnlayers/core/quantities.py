@@ -90,6 +90,14 @@ class Statistic(Quantity):
 
 
 @dataclass(frozen=True)
+class Spread(Quantity):
+    """What something is divided by."""
+
+    def _allowed(self, value: Host) -> tuple[Any, str]:
+        return value > 0, "a finite number above 0"
+
+
+@dataclass(frozen=True)
 class Mask(Quantity):
     """Which synapses exist."""
 
@@ -153,6 +161,8 @@ class Offset(Bounded):
     """A setting from `low` to `high`, which begins at `start` and is learned by sums."""
 
     start: float | None = None
+    is_drawn: bool = False
+    """Whether it begins uniform in its range instead, unless it was set."""
     is_setting = True
 
     def _allowed(self, value: Host) -> tuple[Any, str]:

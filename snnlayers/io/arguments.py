@@ -11,7 +11,7 @@ from ..core.neurons.adaptive import AdaptiveCurrent, AdaptiveThreshold, Quadrati
 from ..core.neurons.leaky import LeakyIntegrator
 from ..core.neurons.own import UserDynamics
 from ..core.quantities import Duration, Offset
-from ..programs.ensembles import DelayedSynapseProgram, NeuronProgram, SynapseProgram
+from ..programs.ensembles import DelayedSynapseProgram, NeuronKind, NeuronProgram, SynapseProgram
 from ..programs.glm import GLMProgram
 from ..programs.images import ConvProgram, PoolProgram
 from ..programs.readouts import FirstSpikeProgram, ReadoutProgram
@@ -45,6 +45,7 @@ def call_of(layer: Model) -> Call:
                 sizes | _settings(layer) | {"max_delay": program.max_delay, "dt": program.dt}
             )
             arguments |= {"reduce": program.reduce, "normalize_outputs": program.normalize_outputs}
+            arguments |= _learning(program.neuron)
         case FirstSpikeProgram():
             arguments = (
                 sizes | _settings(layer) | {"max_delay": program.max_delay, "dt": program.dt}
@@ -66,6 +67,10 @@ def call_of(layer: Model) -> Call:
             arguments = {"nO": sizes["nO"]} | _glm(layer, program)
         case _:  # the fields of the simplest programs are their factories' arguments
             arguments = {field.name: getattr(program, field.name) for field in fields(program)}
+    if isinstance(program, SynapseProgram | ConvProgram) and not program.bias:
+        arguments["bias"] = False
+    if isinstance(program, SynapseProgram) and program.standardize:
+        arguments["standardize"] = True
     return Call(layer.attrs["factory"], arguments)
 
 
@@ -89,6 +94,7 @@ def _spiking(layer: Model, program: SpikingProgram) -> dict[str, Any]:
         "recurrent": program.recurrent,
         "recurrent_delay": program.recurrent_delay,
         "recurrent_mask": 1 if program.recurrent and program.masked_feedback else None,
+        "recurrent_dropout": program.recurrent_dropout,
         "normalize": program.normalize,
         "checkpoint": program.checkpoint,
     }
@@ -111,7 +117,7 @@ def _neuron(layer: Model) -> Call:
     program = program_of(layer)
     dynamics, values = program.neuron.dynamics, _settings(layer)
     settings = {name: values[name] for name in program.neuron.settings}
-    arguments = {"learn": program.neuron.learn, "dt": program.dt}
+    arguments = _learning(program.neuron) | {"dt": program.dt}
     match dynamics:
         case UserDynamics():
             factory = "Neuron"
@@ -132,6 +138,11 @@ def _neuron(layer: Model) -> Call:
             if factory == "LIF":
                 arguments["gradient"] = "spike_time" if program.spike_time else "surrogate"
     return Call(f"snnlayers.{factory}.v1", arguments)
+
+
+def _learning(neuron: NeuronKind) -> dict[str, Any]:
+    ranges = {name: ends for name, *ends in neuron.ranges}
+    return {"learn": neuron.learn, "shared": neuron.shared, "ranges": ranges, "draw": neuron.draw}
 
 
 _FIRING = {AdaptiveThreshold: "ALIF", AdaptiveCurrent: "AdLIF"}

@@ -19,7 +19,7 @@ from ..core.synapses.delayed import Delayed
 from ..core.synapses.delivery import FEW_ROWS, show_nan, whole_steps
 from ..core.synapses.dense import Dense
 from ..core.types import Lengths, Signal
-from .operands import Stage, Wires, as_signal
+from .operands import Stage, Wires, as_signal, is_float32
 from .registry import backend_for, register
 
 # Measured costs, in multiply-adds on XLA. Most are fitted to layers of random sizes and kinds.
@@ -59,7 +59,7 @@ class FusedBackend:
             return False
         from . import fused
 
-        return _is_float32((params, state.neurons)) and fused.translates(ensemble, params, state)
+        return is_float32((params, state.neurons)) and fused.translates(ensemble, params, state)
 
     def run(
         self,
@@ -140,10 +140,7 @@ class DelayedBackend(DenseBackend):
             return super().as_input(synapses, params, after, known, lengths)
         from .synapses.delayed import DelayedDelivery
 
-        def build(wires: Wires) -> Any:
-            return DelayedDelivery(wires.W, wires.steps, synapses.spike_time)
-
-        return known, after, Stage(build, _delayed_wires(synapses, params, shortest=0))
+        return known, after, Stage(DelayedDelivery, _delayed_wires(synapses, params, shortest=0))
 
     def feedback_gain(self, params: Any, x: Signal) -> float:
         n_rows = x.shape[0] * x.shape[1]
@@ -154,7 +151,7 @@ class DelayedBackend(DenseBackend):
         from .synapses.delayed_feedback import DelayedLoop
 
         wires = _delayed_wires(feedback.synapses, params, shortest=1)
-        return Stage(lambda wires: DelayedLoop(wires.W, wires.steps), wires)
+        return Stage(DelayedLoop, wires)
 
     def close_loop(self, feedback: Any, state: Any, y: Signal, lengths: Lengths) -> Any:
         return feedback.close_loop(state, None, y, lengths)
@@ -168,7 +165,7 @@ class ConvolutionBackend:
         return taps * _CONVOLUTION_WORK - _CALL_WORK
 
     def supports(self, ensemble: Ensemble, params: EnsembleParams, state: EnsembleState) -> bool:
-        return ensemble.neuron is None and _is_float32(params)
+        return ensemble.neuron is None and is_float32(params)
 
     def run(
         self,
@@ -200,8 +197,4 @@ def _loop_backend(ensemble: Ensemble) -> DenseBackend | None:
 def _delayed_wires(synapses: Synapses, params: Any, shortest: int) -> Wires:
     delay = jnp.broadcast_to(params.delay / synapses.dt, params.W.shape)
     steps = jnp.maximum(whole_steps(delay, synapses.max_steps), shortest)
-    return Wires(show_nan(params.W, delay), delay, steps)
-
-
-def _is_float32(tree: Any) -> bool:
-    return all(jnp.result_type(leaf) == jnp.float32 for leaf in jax.tree.leaves(tree))
+    return Wires(show_nan(params.W, delay), delay, steps, taps=jnp.asarray(params.taps))

@@ -14,6 +14,7 @@ from ..core.ensemble import (
     EnsembleParams,
     EnsembleState,
     Run,
+    centred,
     run_in_jax,
     run_neurons,
     run_synapses,
@@ -23,6 +24,7 @@ from ..core.limits import check_ensemble
 from ..core.partition import Partition
 from ..core.segments import run_in_segments
 from ..core.types import Lengths, Signal
+from .gpu import backend as gpu
 from .registry import backend_for
 
 BACKEND: ContextVar[str] = ContextVar("snnlayers_backend", default="auto")
@@ -31,10 +33,10 @@ BACKEND: ContextVar[str] = ContextVar("snnlayers_backend", default="auto")
 def use_backend(backend: str) -> AbstractContextManager[None]:
     """Within the block, run layers on `"core"`, on `"kernels"`, or on the faster (`"auto"`)."""
     checks.one_of("backend", backend, ("auto", "core", "kernels"))
-    if backend == "kernels" and jax.default_backend() != "cpu":
+    if backend == "kernels" and jax.default_backend() != "cpu" and not gpu.is_present():
         raise ValueError(
-            f"the kernels run on a CPU, and JAX runs on a {jax.default_backend().upper()} here. "
-            "To use them, start Python with JAX_PLATFORMS=cpu"
+            "the kernels run on a CPU or on an NVIDIA GPU from Hopper on, and JAX runs on another "
+            f"{jax.default_backend().upper()} here. For them, start Python with JAX_PLATFORMS=cpu"
         )
     return setting(BACKEND, backend)
 
@@ -62,12 +64,15 @@ def simulate(
     if record and ensemble.neuron is not None:  # only `core` keeps voltages
         current, state = run_synapses(run, ensemble, params, state, x, lengths)
         recording = partial(resume, partial(run_in_jax, record=True))
-        return run_neurons(recording, ensemble, params, state, current, lengths)
+        activity = run_neurons(recording, ensemble, params, state, current, lengths)
+        return centred(ensemble, activity, lengths)
     if checkpoint:
         run = partial(run_in_segments, run)
     if mesh is None or x.ndim > 3:  # XLA splits a convolution itself
-        return run(ensemble, params, state, x, lengths)
-    return Activity(mesh.run(run, ensemble, params, x, lengths), state)
+        activity = run(ensemble, params, state, x, lengths)
+    else:
+        activity = Activity(mesh.run(run, ensemble, params, x, lengths), state)
+    return centred(ensemble, activity, lengths)
 
 
 def _on_the_faster(
@@ -78,8 +83,11 @@ def _on_the_faster(
     x: Signal,
     lengths: Lengths,
 ) -> Activity:
-    if choice == "core" or jax.default_backend() != "cpu" or x.size == 0:
+    if choice == "core" or x.size == 0:
         return run_in_jax(ensemble, params, state, x, lengths)
+    if jax.default_backend() != "cpu":
+        run = gpu.run_on_gpu if gpu.is_present() else run_in_jax
+        return run(ensemble, params, state, x, lengths)
     backend = backend_for(ensemble.synapses)
     if backend is None and ensemble.neuron is not None:  # the neurons alone may still have one
         current, state = run_synapses(run_in_jax, ensemble, params, state, x, lengths)

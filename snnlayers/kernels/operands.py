@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -16,6 +17,7 @@ class Wires(NamedTuple):
     steps: Any = None
     spikes: Any = None
     """For feedback without delays, the outputs of the step before the first."""
+    taps: Any = None
 
 
 class Stage(NamedTuple):
@@ -48,3 +50,7 @@ class Outputs(NamedTuple):
 def as_signal(x: Array) -> Array:
     """The kernels read bytes and float32."""
     return x if x.dtype == jnp.uint8 else x.astype(jnp.float32)
+
+
+def is_float32(tree: Any) -> bool:
+    return all(jnp.result_type(leaf) == jnp.float32 for leaf in jax.tree.leaves(tree))

@@ -1,4 +1,5 @@
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from ..bridge.memory import check_size
 from ..bridge.values import get_value, is_given, start_value
 from ..core.synapses.convolution import Convolution
 from ..programs.images import ConvProgram
+from .initializing.synapses import Initializer, checked_initializer, drawn_by
 
 _DRIVE, _ASSUMED_ACTIVITY, _MOST_SAMPLES = 0.5, 0.05, 8
 
@@ -24,10 +26,13 @@ def Conv2d(
     stride: Any = 1,
     padding: Any = 0,
     dilation: Any = 1,
+    bias: bool = True,
+    init_W: Initializer = None,
 ) -> Model:
     """A convolution at each step of (batch, time, nI, height, width). Put neurons after it.
 
     `W` is (nO, nI, height, width), as in PyTorch and NIR. Sizes are a number or a pair.
+    `bias` and `init_W` are as in `DelayedSynapse`.
     """
     height, width = checks.pair("kernel_size", kernel_size)
     synapses = Convolution(
@@ -36,10 +41,12 @@ def Conv2d(
         dilation=checks.pair("dilation", dilation),
     )
     dims = {"nO": checks.count("nO", nO), "nI": nI, "nH": height, "nW": width}
-    return own_layer("Conv2d", ConvProgram(synapses=synapses), init=init, dims=dims)
+    program = ConvProgram(synapses=synapses, bias=bool(bias))
+    start = partial(init, checked_initializer("init_W", init_W))
+    return own_layer("Conv2d", program, init=start, dims=dims)
 
 
-def init(model: Model, X: Any = None, Y: Any = None) -> None:
+def init(init_W: Initializer, model: Model, X: Any = None, Y: Any = None) -> None:
     """Weights that turn the sample into currents at which default neurons fire now and then."""
     if X is not None:
         batch = read_input(model, X)
@@ -50,10 +57,11 @@ def init(model: Model, X: Any = None, Y: Any = None) -> None:
     weight = np.random.standard_normal([model.get_dim(dim) for dim in ("nO", "nI", "nH", "nW")])
     if weight[0].size > 1:  # spikes are never negative, so a filter's mean would swamp its pattern
         weight -= 0.8 * weight.mean(axis=(1, 2, 3), keepdims=True)
-    start_value(model, "W", weight)
-    start_value(model, "b", 0)
-    if is_given(model, "W"):
-        return
+    with drawn_by(model, {"W": init_W}):
+        start_value(model, "W", weight)
+        start_value(model, "b", 0)
+        if is_given(model, "W"):
+            return
     power = _ASSUMED_ACTIVITY * weight[0].size
     if X is not None and batch.data.any():
         sample = batch.some(_MOST_SAMPLES)

@@ -43,7 +43,7 @@ def init(model: Model, X: Any = None, Y: Any = None) -> None:
     sample = read_sample(model, X)
     infer_outputs(model, Y)
     init_settings(model)
-    init_synapses(model, sample, 0.5)
+    init_synapses(model, X, sample, 0.5)
     if is_given(model, "W"):
         return
     weight, X = get_value(model, "W"), sample.repack(sample.data)

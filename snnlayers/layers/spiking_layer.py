@@ -1,4 +1,5 @@
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ from thinc.api import Model, registry
 from .. import checks
 from ..arrays import Host
 from ..bridge.adapter import forward, own_layer
+from ..bridge.batches.sequences import Batch
 from ..bridge.memory import check_size
 from ..bridge.models.freezing import frozen_names
 from ..bridge.models.structure import check_layer, program_of
@@ -16,9 +18,16 @@ from ..core.quantities import Offset, Weight
 from ..core.synapses.base import Synapses
 from ..core.types import Values
 from ..programs.ensembles import NeuronProgram
-from ..programs.spiking import SpikingProgram
+from ..programs.spiking import NEEDS_FEEDBACK, SpikingProgram
 from .initializing.calibration import calibrate
-from .initializing.synapses import init_synapses, read_sample
+from .initializing.standardizing import asks_for_scaling
+from .initializing.synapses import (
+    Initializer,
+    checked_initializer,
+    drawn_by,
+    init_synapses,
+    read_sample,
+)
 from .neurons.building import init_settings
 from .neurons.lif import LIF
 
@@ -47,6 +56,11 @@ def SpikingLayer(
     recurrent_mask: Any = None,
     self_connections: bool = True,
     dropout: float | None = None,
+    recurrent_dropout: float = 0.0,
+    bias: bool = True,
+    init_W: Initializer = None,
+    init_W_rec: Initializer = None,
+    standardize: bool | None = None,
     normalize: bool = False,
     checkpoint: bool = False,
     dt: float | None = None,
@@ -71,6 +85,9 @@ def SpikingLayer(
             synapse. `set_value` knows them as "mask" and "mask_rec".
         self_connections: False removes each neuron's feedback to itself.
         dropout: The share of neurons whose output is dropped in training, drawn once per sample.
+        recurrent_dropout: The share of the feedback's synapses that is dropped, once per batch.
+        bias, init_W, standardize: As in `DelayedSynapse`.
+        init_W_rec: The same for `W_rec`, such as `orthogonal_init`.
         normalize: Batch normalisation of the synaptic input.
         checkpoint: Keep about `sqrt(steps)` states for backprop, and compute the rest again.
         dt: The step in ms. If left out it is the neuron's, or else 1.
@@ -87,10 +104,13 @@ def SpikingLayer(
         queue=queue,
         masked=mask is not None,
         masked_feedback=recurrent_mask is not None or not self_connections,
+        bias=bool(bias),
+        standardize=bool(standardize),
+        recurrent_dropout=checks.fraction("recurrent_dropout", recurrent_dropout),
         checkpoint=bool(checkpoint),
         normalize=bool(normalize),
         own_synapses=_checked_synapses(
-            "synapses", synapses, max_delay=max_delay, mask=mask is not None
+            "synapses", synapses, max_delay=max_delay, mask=mask is not None, init_W=init_W
         ),
         own_feedback=_checked_synapses(
             "feedback",
@@ -98,6 +118,8 @@ def SpikingLayer(
             recurrent_delay=recurrent_delay is not None,
             recurrent_mask=recurrent_mask is not None,
             self_connections=not self_connections,
+            recurrent_dropout=recurrent_dropout,
+            init_W_rec=init_W_rec,
         ),
         dt=_agreed_step(neuron, dt),
     )
@@ -110,7 +132,17 @@ def SpikingLayer(
     }
     widths = [len(given) for given in (mask, recurrent_mask) if np.ndim(given) == 2]
     dims = {"nO": next(iter(widths), _DEFAULT_WIDTH) if nO is None else nO, "nI": nI}
-    model = own_layer("SpikingLayer", program, init=init, dims=dims, fixed=settings)
+    if init_W_rec is not None and not program.recurrent:
+        raise ValueError(f"init_W_rec {NEEDS_FEEDBACK}")
+    initializers = {
+        "W": checked_initializer("init_W", init_W),
+        "W_rec": checked_initializer("init_W_rec", init_W_rec),
+    }
+    start = partial(init, initializers)
+    model = own_layer("SpikingLayer", program, init=start, dims=dims, fixed=settings)
+    model.attrs.update(asks_for_scaling(standardize))
+    for name, value in neuron.attrs.get("given", {}).items():
+        set_value(model, name, value)
     if mask is not None:
         set_value(model, "mask", mask)
     if program.recurrent and program.masked_feedback:
@@ -118,7 +150,7 @@ def SpikingLayer(
         if not self_connections:
             np.fill_diagonal(model.attrs["fixed"]["mask_rec"], 0)
     elif recurrent_mask is not None:
-        raise ValueError("recurrent_mask needs feedback: give recurrent=True or a recurrent_delay")
+        raise ValueError(f"recurrent_mask {NEEDS_FEEDBACK}")
     if dropout is not None:
         model.attrs["dropout_rate"] = checks.fraction("dropout", dropout)
     if frozen_names(neuron):
@@ -174,16 +206,21 @@ def _checked_neuron(neuron: Any) -> Model:
     return neuron
 
 
-def init(model: Model, X: Any = None, Y: Any = None) -> None:
+def init(initializers: dict[str, Initializer], model: Model, X: Any = None, Y: Any = None) -> None:
+    sample = read_sample(model, X, assumed_rank=3 if program_of(model).n_steps is None else 2)
+    with drawn_by(model, initializers):
+        _start_values(model, X, sample)
+
+
+def _start_values(model: Model, X: Any, sample: Batch) -> None:
     program: SpikingProgram = program_of(model)
-    sample = read_sample(model, X, assumed_rank=3 if program.n_steps is None else 2)
     check_size(model)
     init_settings(model)
     fires, drive = program.fires, 0.5
     if "threshold" in program.neuron.settings:
         drive *= abs(float(get_value(model, "threshold").mean())) or 1
     rate = (_SPIKES_PER_MS if sample.data.ndim == 3 else _HELD_SPIKES_PER_MS) * min(program.dt, 1)
-    currents = init_synapses(model, sample, drive)
+    currents = init_synapses(model, X, sample, drive)
 
     scaled = _weight_names(program.synapses)
     if program.normalize:

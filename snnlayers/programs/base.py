@@ -6,9 +6,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
+import jax
+import jax.numpy as jnp
 from jax import Array
 
 from ..core.gradients import straight_through
+from ..core.masking import keep_ended
 from ..core.partition import Partition
 from ..core.quantities import Bounded, Duration, Quantity
 from ..core.types import Lengths, Values
@@ -30,6 +33,8 @@ class Options(NamedTuple):
     record: bool = False
     in_chunks: bool = False
     """Whether the input is only a part of each sequence."""
+    cumulative: bool = False
+    """Whether a reduction over time covers the earlier chunks too."""
     for_thinc: bool = False
     """Whether gradients skip a last softmax or sigmoid, as Thinc's losses expect."""
 
@@ -59,7 +64,7 @@ class Program:
 
     @property
     def keeps_time(self) -> bool:
-        """Whether a sequence gives a sequence of the same steps."""
+        """Whether a sequence gives a sequence of the same steps, or of those and some more."""
         return True
 
     @property
@@ -75,6 +80,11 @@ class Program:
     @property
     def keeps_integers(self) -> bool:
         """Whether integer input must not become bytes or floats."""
+        return False
+
+    @property
+    def draws_in_training(self) -> bool:
+        """Whether it needs a key for more than the dropout of its output."""
         return False
 
     def check_values(self, x: Any) -> None:
@@ -140,6 +150,18 @@ class LayerProgram(Program):
         if value is None or not isinstance(kind, Bounded | Duration):
             return value
         return straight_through(kind.used, value) if isinstance(value, Array) else kind.used(value)
+
+    def prepared(self, params: Values, x: Any) -> Any:
+        """The input as `init_state` and `apply` are given it. It takes NumPy arrays too."""
+        return x
+
+    def restarted(self, params: Values, state: Any, x: Array, samples: Array) -> Any:
+        """`state`, with the `samples` that are True at rest. A past that is empty there is 0."""
+
+        def like(rest: Array, now: Array) -> Array:
+            return rest.astype(now.dtype) if rest.shape == now.shape else jnp.zeros_like(now)
+
+        return keep_ended(samples, jax.tree.map(like, self.init_state(params, x), state), state)
 
     def init_state(self, params: Values, x: Array) -> Any:
         """The state at rest, for the batch `x`."""

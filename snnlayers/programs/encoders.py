@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from ..core.masking import lengths_of
+from ..core.limits import check_fits
+from ..core.masking import lengths_of, mask_padding
 from ..core.signals import codes
 from ..core.types import Lengths, Values
 from .base import LayerProgram, Options, Result
@@ -125,3 +126,24 @@ class RepeatProgram(LayerProgram):
         options: Options,
     ) -> Result:
         return Result(jnp.repeat(x[:, None].astype(jnp.float32), self.n_steps, axis=1))
+
+
+@dataclass(frozen=True, kw_only=True)
+class PadProgram(LayerProgram):
+    ranks = (3, 5)
+    duration: float
+    dt: float
+
+    def apply(
+        self,
+        params: Values,
+        state: Any,
+        x: Array,
+        lengths: Lengths,
+        key: Array | None,
+        options: Options,
+    ) -> Result:
+        n_steps = 0 if options.in_chunks else round(self.duration / self.dt)
+        check_fits(f"{self.duration:g} ms of silence", n_steps * x[:, :1].size)
+        widths = (0, 0), (0, n_steps), *[(0, 0)] * (x.ndim - 2)
+        return Result(jnp.pad(mask_padding(x, lengths).astype(jnp.float32), widths))

@@ -14,7 +14,8 @@ from ..core.gradients import straight_through
 from ..core.limits import check_delay
 from ..core.neurons.base import Dynamics
 from ..core.neurons.leaky import LeakyIntegrator, TimedIntegrateAndFire
-from ..core.quantities import Bias, Mask, Quantity, Weight
+from ..core.quantities import Bias, Mask, Quantity, Spread, Weight
+from ..core.signals.normalization import standardized
 from ..core.synapses.base import Direct, Synapses
 from ..core.synapses.dense import Dense
 from ..core.synapses.lines import Queue, check_queue
@@ -22,6 +23,10 @@ from ..core.synapses.queued import with_delays
 from ..core.types import Lengths, Values
 from .base import LayerProgram, Options, Record, Result
 
+STANDARDIZATION: dict[str, Quantity] = {
+    "input_mean": Quantity(("nI",), learned=False),
+    "input_scale": Spread(("nI",), learned=False),
+}
 NEEDS_TAU_SYN = (
     'gradient="spike_time" needs tau_syn where the input is spikes: without it the voltage jumps, '
     "and the time of a crossing has no derivative"
@@ -35,6 +40,9 @@ class NeuronKind:
     dynamics: Dynamics
     settings: tuple[str, ...]
     learn: tuple[str, ...] = ()
+    shared: tuple[str, ...] = ()
+    ranges: tuple[tuple[str, float, float], ...] = ()
+    draw: tuple[str, ...] = ()
 
     @property
     def spike_time(self) -> bool:
@@ -46,7 +54,11 @@ class NeuronKind:
         return getattr(self.dynamics, "fires", type(self.dynamics) is not LeakyIntegrator)
 
     def quantities(self, dt: float) -> dict[str, Quantity]:
-        kinds = self.dynamics.describe_settings(dt)
+        kinds: dict[str, Any] = self.dynamics.describe_settings(dt)
+        for name, low, high in self.ranges:
+            kinds[name] = replace(kinds[name], low=low, high=high)
+        kinds |= {name: replace(kinds[name], dims=(1,)) for name in self.shared}
+        kinds |= {name: replace(kinds[name], is_drawn=True) for name in self.draw}
         return {name: replace(kinds[name], learned=name in self.learn) for name in self.settings}
 
 
@@ -181,6 +193,8 @@ class SynapseProgram(EnsembleProgram, WeightedProgram):
     learn_delays: bool = True
     masked: bool = False
     queue: Queue = "lossless"
+    bias: bool = True
+    standardize: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -208,8 +222,14 @@ class SynapseProgram(EnsembleProgram, WeightedProgram):
         # A power of two, so that the optimizer's units cost no rounding.
         per_step = 2.0 ** min(0, math.floor(math.log2(self.dt)))
         first, *others = quantities_of(self.synapses, self.masked).items()
-        bias = "b", Bias(("nO",), not self.spike_time, per_step)
-        return dict([first, bias, *others]) | super().describe_quantities()
+        bias = "b", Bias(("nO",), self.bias and not self.spike_time, per_step)
+        scaling = STANDARDIZATION if self.standardize else {}
+        return dict([first, bias, *others]) | scaling | super().describe_quantities()
+
+    def prepared(self, params: Values, x: Any) -> Any:
+        if not self.standardize:
+            return x
+        return standardized(x, params["input_mean"], params["input_scale"])
 
 
 def quantities_of(synapses: Synapses, masked: bool, suffix: str = "") -> dict[str, Quantity]:

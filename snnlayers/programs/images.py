@@ -23,12 +23,13 @@ class ConvProgram(WeightedProgram):
     ranks = (5,)
 
     synapses: Convolution
+    bias: bool = True
 
     def width(self, shape: tuple[int, ...]) -> int:
         return shape[2]
 
     def describe_quantities(self) -> dict[str, Quantity]:
-        return self.synapses.values()._asdict() | {"b": Quantity(("nO",))}
+        return self.synapses.values()._asdict() | {"b": Quantity(("nO",), learned=self.bias)}
 
     def apply(
         self,

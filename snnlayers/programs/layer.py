@@ -10,6 +10,7 @@ from jax import Array
 
 from ..core.limits import check_fits
 from ..core.signals.regularizing import rate_penalty
+from ..core.synapses.delayed import DELAY_TAPS
 from ..core.types import Lengths, Values
 from .base import LayerProgram, Options, Program, Result
 
@@ -23,6 +24,14 @@ class LayerParams(NamedTuple):
     dropout_rate: Any = None
     rate_penalty: Any = None
     """The target and the strength."""
+    delay_taps: Any = None
+
+
+class Restarting(NamedTuple):
+    """A layer's state, of which the `samples` that are True are to go back to rest first."""
+
+    state: Any
+    samples: Any
 
 
 Params: TypeAlias = tuple[LayerParams, ...]
@@ -101,7 +110,13 @@ class Layer(ModelProgram):
             program.check_shape(self.name, x.shape, self.n_inputs)
         stored = own.trained | own.statistics | own.fixed
         values = stored | {name: program.used(name, stored) for name in program.quantities}
-        before = program.init_state(values, x) if not state or state[0] is None else state[0]
+        if own.delay_taps is not None:
+            values[DELAY_TAPS] = own.delay_taps
+        x, before = program.prepared(values, x), state[0] if state else None
+        if before is None:
+            before = program.init_state(values, x)
+        elif isinstance(before, Restarting):
+            before = program.restarted(values, before.state, x, before.samples)
         lengths = None if lengths is None else jnp.maximum(lengths, 0)
 
         y, after, statistics, records, _ = program.apply(

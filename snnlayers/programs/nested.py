@@ -166,11 +166,12 @@ def check_is_sequence(shape: tuple[int, ...]) -> None:
 
 
 def lengths_for(y: Array, source: Array | None, lengths: Lengths) -> Lengths:
-    """Those of `y`. They are the same if it has the steps of its `source`, and else it is whole."""
+    """Those of `y`. It has the steps of its `source` and any that were added, or is whole."""
     if lengths is None or not y.ndim or len(y) != len(lengths):
         return None
-    if source is not None and has_time(source) and has_time(y) and source.shape[1] == y.shape[1]:
-        return lengths
+    if source is not None and has_time(source) and has_time(y):
+        added = y.shape[1] - source.shape[1]
+        return jnp.where(lengths < 0, -1, lengths + added) if added else lengths
     return jnp.where(lengths < 0, -1, y.shape[1] if has_time(y) else 1)
 
 

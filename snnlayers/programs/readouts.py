@@ -1,24 +1,42 @@
 """The programs that turn a sequence into one row for each sample."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
+from ..core.masking import keep_ended
 from ..core.neurons.base import THRESHOLD
 from ..core.neurons.leaky import LeakyIntegrator
 from ..core.neurons.spike_times import first_crossing
 from ..core.quantities import Quantity
-from ..core.signals.reductions import reduce_steps
-from ..core.types import Frame, Lengths, Signal, Values
+from ..core.signals.reductions import Seen, reduce_further, reduce_steps
+from ..core.types import Lengths, Values
 from .base import LayerProgram, Options, Result, last_activation
 from .ensembles import NeuronKind, SynapseProgram
 
 
+class Cumulative(NamedTuple):
+    """The state of a reduction that covers the earlier chunks too."""
+
+    own: Any
+    seen: Seen
+
+
 @dataclass(frozen=True, kw_only=True)
-class ReadoutProgram(SynapseProgram):
+class _Reducing(LayerProgram):
+    def restarted(self, params: Values, state: Any, x: Array, samples: Array) -> Any:
+        own, seen = _split(state)
+        own = super().restarted(params, own, x, samples)
+        if seen is None:
+            return own
+        return Cumulative(own, keep_ended(samples, jax.tree.map(jnp.zeros_like, seen), seen))
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadoutProgram(_Reducing, SynapseProgram):
     reduce: str | None
     normalize_outputs: bool
     neuron: NeuronKind = NeuronKind(LeakyIntegrator(), ("tau_mem",))  # noqa: RUF009 (it is frozen)
@@ -42,11 +60,13 @@ class ReadoutProgram(SynapseProgram):
     ) -> Result:
         share = jnp.broadcast_to(-jnp.expm1(-self.dt / params["tau_mem"]), params["b"].shape)
         scaled = {"W": params["W"] * share[:, None], "b": params["b"] * share}
+        state, seen = _split(state)
         result = super().apply(params | scaled, state, x, lengths, key, options)
-        y = result.y if self.reduce is None else _reduced(self.reduce, result.y, lengths, options)
-        return result._replace(
-            y=last_activation(jax.nn.softmax, y, options) if self.normalize_outputs else y
-        )
+        if self.reduce is not None:
+            result = _reduced(self.reduce, seen, result, lengths, options)
+        if not self.normalize_outputs:
+            return result
+        return result._replace(y=last_activation(jax.nn.softmax, result.y, options))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,7 +97,7 @@ class FirstSpikeProgram(SynapseProgram):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReduceProgram(LayerProgram):
+class ReduceProgram(_Reducing):
     how: str
     keeps_time = False
 
@@ -90,10 +110,20 @@ class ReduceProgram(LayerProgram):
         key: Array | None,
         options: Options,
     ) -> Result:
-        return Result(_reduced(self.how, x.astype(jnp.float32), lengths, options))
+        steps = Result(x.astype(jnp.float32))
+        return _reduced(self.how, _split(state)[1], steps, lengths, options)
 
 
-def _reduced(how: str, x: Signal, lengths: Lengths, options: Options) -> Frame:
+def _split(state: Any) -> tuple[Any, Seen | None]:
+    return state if isinstance(state, Cumulative) else (state, None)
+
+
+def _reduced(
+    how: str, seen: Seen | None, steps: Result, lengths: Lengths, options: Options
+) -> Result:
+    if options.cumulative:
+        y, seen = reduce_further(how, seen, steps.y, lengths)
+        return steps._replace(y=y, state=Cumulative(steps.state, seen))
     if options.in_chunks and how == "softmax_votes":  # unscaled, the chunks' logits add up
         how = "softmax_sum"
-    return reduce_steps(how, x, lengths)
+    return steps._replace(y=reduce_steps(how, steps.y, lengths))

@@ -17,8 +17,16 @@ from ..core.synapses.base import Synapses
 from ..core.synapses.dense import Dense, project
 from ..core.types import Lengths, Values
 from .base import Options, Result
-from .ensembles import NEEDS_TAU_SYN, NeuronKind, SynapseProgram, quantities_of, simulator
+from .ensembles import (
+    NEEDS_TAU_SYN,
+    STANDARDIZATION,
+    NeuronKind,
+    SynapseProgram,
+    quantities_of,
+    simulator,
+)
 
+NEEDS_FEEDBACK = "needs feedback: give recurrent=True or a recurrent_delay"
 _DEFAULT_STEPS = 25
 _MOST_HELD_STEPS = 10_000  # more may be a mistake, which the check of memory then finds
 NORMALIZATION: dict[str, Quantity] = dict.fromkeys(("norm_gain", "norm_shift"), Quantity(("nO",)))
@@ -35,6 +43,7 @@ class SpikingProgram(SynapseProgram):
     normalize: bool
     recurrent_delay: tuple[float, float] | None = None
     masked_feedback: bool = False
+    recurrent_dropout: float = 0.0
     checkpoint: bool = False
     own_synapses: Synapses | None = None
     own_feedback: Synapses | None = None
@@ -50,9 +59,12 @@ class SpikingProgram(SynapseProgram):
             check_delay("recurrent_delay", self.recurrent_delay[1], self.dt)
         if self.spike_time and "tau_syn" not in self.neuron.settings:
             raise ValueError(NEEDS_TAU_SYN)
+        if self.recurrent_dropout and not self.recurrent:
+            raise ValueError(f"recurrent_dropout {NEEDS_FEEDBACK}")
         if self.spike_time and self.normalize:
             raise ValueError('normalize must be False with gradient="spike_time"')
         names = ["b", *self.synapses.values()._fields, *self.neuron.settings, *NORMALIZATION]
+        names += STANDARDIZATION
         names += [] if self.feedback is None else quantities_of(self.feedback, False, "_rec")
         for name in Counter(names) - Counter(set(names)):
             raise ValueError(
@@ -87,6 +99,10 @@ class SpikingProgram(SynapseProgram):
             quantities |= quantities_of(self.feedback, self.masked_feedback, "_rec")
         return quantities | (NORMALIZATION if self.normalize else {})
 
+    @property
+    def draws_in_training(self) -> bool:
+        return self.recurrent_dropout > 0
+
     def dropout_shape(self, y: Array) -> tuple[int, ...]:
         """A neuron is dropped for a whole sample."""
         return len(y), *[1] * (y.ndim - 2), y.shape[-1]
@@ -100,6 +116,11 @@ class SpikingProgram(SynapseProgram):
         key: Array | None,
         options: Options,
     ) -> Result:
+        if options.train and self.recurrent_dropout:
+            assert key is not None
+            keep, weight = 1 - self.recurrent_dropout, params["W_rec"]
+            kept = jax.random.uniform(jax.random.fold_in(key, 0), weight.shape, jnp.float32) < keep
+            params = params | {"W_rec": weight * kept / keep}
         # Only the built-in synapses are known to be linear in their `W`.
         is_folded = self.normalize and not options.train and self.own_synapses is None
         if is_folded:

@@ -117,7 +117,8 @@ def _run(settings: _Settings, weight: Array, delays: Array, checkpoint: bool = F
 
     start = *[jnp.zeros(n, weight.dtype)] * 4, lines.init(1, n, n, weight.dtype)
     stimulus = (jnp.arange(n_steps) < round(STIMULUS_MS / DT)).astype(weight.dtype)
-    return core.scan(step, start, stimulus, checkpoint=checkpoint)
+    end, (voltages, spikes) = core.scan(step, start, stimulus, checkpoint=checkpoint)
+    return end, (voltages, core.centre(spikes[None])[0] if spike_time else spikes)
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))

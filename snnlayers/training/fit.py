@@ -15,24 +15,27 @@ from ..bridge.models.structure import check_layer, program_of
 from ..bridge.routes.repeating import for_training_loop
 from ..bridge.routes.sharding import as_compiled, spans_processes
 from ..timing import log
+from .augmenting import as_one, listed_augmentations
 from .checkpoints.identity import Identity
 from .checkpoints.resuming import Checkpoint
 from .checkpoints.run import Run
-from .epochs import run_epoch
-from .evaluate import predict_all, score
+from .epochs import Epochs
+from .evaluate import over_all_processes, predict_all, score
 from .glm.fitting import prepare_glm
 from .glm.run import fit_glm
 from .glm.trials import is_glm, read_trials
 from .history import History
+from .narrowing import Narrowing
 from .process_group import ProcessGroup
 from .progress import Progress
 from .rates import LearnRates
-from .schedules import Schedule, as_schedule
+from .schedules import Schedule, as_schedules
 from .steps.optax_optimizer import check_optimizer
 from .steps.stepper import Stepper
 from .tasks.batches import Examples
 from .tasks.goal import Goal, prepare
-from .tasks.losses import Loss, Metric
+from .tasks.loaders import read_examples
+from .tasks.losses import Loss
 from .tasks.preparing import check_trainable
 
 
@@ -45,10 +48,13 @@ def fit(
     batch_size: int = 64,
     optimizer: Any = None,
     loss: str | Loss | None = None,
-    metric: str | Metric | None = None,
-    schedule: str | Schedule | None = None,
+    metric: Any = None,
+    class_weights: Any = None,
+    ignore_label: Any = None,
+    schedule: str | Schedule | Mapping[str, str | Schedule | None] | None = None,
     learn_rates: Mapping[str, float] | None = None,
-    augment: Callable[[Any], Any] | None = None,
+    delay_width: float | Sequence[float] | None = None,
+    augment: Callable | Sequence[Callable] | None = None,
     keep_best: bool = True,
     patience: int | None = None,
     callbacks: Sequence[Callable[[Model, History], Any]] = (),
@@ -61,20 +67,27 @@ def fit(
     `optimizer`, a `schedule`, `learn_rates`, `augment` or another `loss`.
 
     Args:
-        train: That pair, or a data set. Labels may be numbers from 0 or names, which the model
-            keeps in `attrs["class_names"]`.
-        valid: A pair like `train`, scored after each epoch.
+        train: That pair, a data set of `(x, y)` items, or a loader: anything that gives batches
+            anew for each epoch, or a function that does. Labels may be numbers from 0 or names,
+            which the model keeps in `attrs["class_names"]`.
+        valid: Data like `train`, scored after each epoch.
         optimizer: One of Thinc's, `Adam(5e-3)` if left out, or one of optax's. Its own schedules
             advance at every batch.
-        loss: "cross_entropy", "mse", "count", "rate", "peak", a Thinc loss, or any
+        loss: "cross_entropy", "mse", "count", "rate", "peak", "van_rossum", a Thinc loss, or any
             `(outputs, targets) -> (gradient, loss)`. By default the model's last layer and the
             targets decide, and `history.loss_name` says how. If they leave a doubt, it is an error.
-        metric: As in `evaluate`. It then chooses the best epoch: the highest, unless it is "mse"
-            or "cross_entropy". Without it the accuracy does. Ties, and regression, go by the loss.
+        metric: One or several, as in `evaluate`. The first chooses the best epoch: the highest,
+            unless it is one of the losses. Without it the accuracy does. Ties, and regression, go
+            by the loss.
+        class_weights: What each class counts for in the loss: a list, a dict, or "balanced".
+        ignore_label: The steps or samples with this label are left out, as masked ones are.
         schedule: Scales the learning rate over the run: "cosine", "one_cycle", or a function from
-            the share of training that is done to a factor.
+            the share of training that is done to a factor. A dict has one for some kinds of
+            parameter by name, and a "default" for the others.
         learn_rates: Rates for some kinds of parameter, as in `LearnRates`.
-        augment: Changes each training batch's `X`.
+        delay_width: That of `set_delay_width` for this run, or `(first, last)` to narrow it.
+        augment: Changes each training batch. It is a function of `X`, or one of `(X, targets)` that
+            returns both, or a list of such functions.
         keep_best: With `valid`, end on the weights of the best epoch.
         patience: Stop after this many epochs without a better one.
         callbacks: Each is called with `(model, history)` after each epoch. Returning True stops.
@@ -86,7 +99,15 @@ def fit(
     epochs, batch_size = checks.count("epochs", epochs), checks.count("batch_size", batch_size)
     if checks.optional_count("patience", patience) and valid is None:
         raise ValueError("patience needs valid, the data that tells which epoch is better")
-    read = read_trials if is_glm(model) else Examples
+    augmentations = listed_augmentations(augment)
+    narrowing = Narrowing(model, delay_width, epochs)
+    read: Any = partial(read_examples, batch_size=batch_size, ignore_label=ignore_label)
+    if is_glm(model):
+        read = read_trials
+        if class_weights is not None or ignore_label is not None:
+            raise ValueError(
+                "a SpikeGLM has no classes, so leave out class_weights and ignore_label"
+            )
     examples, held_out = read(train, "train"), None if valid is None else read(valid, "valid")
     sets = [examples] if held_out is None else [examples, held_out]
     if is_glm(model):
@@ -96,34 +117,39 @@ def fit(
         asks_for_steps |= checkpoint is not None and Path(checkpoint).exists()
         if not asks_for_steps and not spans_processes(model):
             return fit_glm(model, sets, metric, callbacks, progress)
-    optimizer, factors = _optimizer_for(model, optimizer, learn_rates), as_schedule(schedule)
+    optimizer = _optimizer_for(model, optimizer, learn_rates)
     check_trainable(model)
 
     with ExitStack() as stack:
-        goal = prepare(model, sets, batch_size, loss, metric)
+        goal = prepare(model, sets, batch_size, loss, metric, class_weights)
         stack.enter_context(log.own_table())
         stepper, group = Stepper(model, optimizer, goal, pads_batch=False), ProcessGroup(model)
         stack.callback(stepper.write_back)
-        sizes = group.batch_sizes(len(examples), batch_size)
+        sizes = examples.batch_sizes(group, batch_size)
+        schedules, change = as_schedules(schedule, model), as_one(augmentations, goal.task)
+        training = Epochs(stepper, examples, sizes, epochs, schedules, change)
         run = Run(model, History(loss_name=goal.loss_name, metric_name=goal.metric_name))
         save = None
         if checkpoint is not None:
             plan = {"epochs": epochs, "batch_size": batch_size, "samples": len(examples)}
-            options = {"loss": loss or goal.loss_name, "metric": metric, "patience": patience}
-            options |= {"schedule": schedule, "augment": augment}  # type: ignore[dict-item]
+            options: dict[str, Any] = {
+                "loss": loss or goal.loss_name,
+                "metric": metric,
+                "patience": patience,
+            }
+            options |= {"schedule": schedule, "augment": augment}
+            rarer = {"class_weights": class_weights, "delay_width": delay_width}
+            options |= {name: value for name, value in rarer.items() if value is not None}
             identity = Identity(model, stepper.optimizer, sets, plan, options)
             file = Checkpoint(Path(checkpoint), run, stepper.optimizer, identity)
             save = stack.enter_context(file.taken_up(len(sizes)))
         history = run.history
         bar = stack.enter_context(Progress(history, epochs, len(sizes), progress))
         while (epoch := len(history.loss)) < epochs and not run.has_stopped:
-            factor_at = partial(_factor, factors, epoch, epochs)
-            totals = run_epoch(
-                stepper, examples, sizes, factor_at, augment, bar.tick, f" in epoch {epoch + 1}"
-            )
+            with narrowing.in_epoch(epoch):
+                means, n_samples = training.run(epoch, bar.tick)
             log.end_steps()
-            means = group.mean((totals / len(examples)).tolist(), len(examples))
-            figures = dict(zip(("loss", *goal.metrics), means, strict=True))
+            figures = over_all_processes(group, {"loss": None} | goal.metrics, means, n_samples)
             if held_out is not None:
                 scores = _validate(model, held_out, goal, batch_size)
                 figures |= {f"valid_{name}": value for name, value in scores.items()}
@@ -150,14 +176,10 @@ def _optimizer_for(model: Model, optimizer: Any, learn_rates: Mapping[str, float
     return optimizer
 
 
-def _factor(schedule: Schedule, epoch: int, epochs: int, share: float) -> float:
-    return schedule((epoch + share) / epochs)
-
-
 def _validate(model: Model, examples: Examples, goal: Goal, batch_size: int) -> dict[str, float]:
     measures = {"loss": lambda *pair: goal.loss(*pair)[1]} | goal.metrics
-    outputs = predict_all(for_training_loop(as_compiled(model)), examples, batch_size)
-    return dict(zip(measures, score(model, examples, outputs, measures.values()), strict=True))
+    twin = for_training_loop(as_compiled(model))
+    return score(model, *predict_all(twin, examples, batch_size), measures)
 
 
 def _is_true(answer: Any) -> bool:

@@ -27,10 +27,19 @@ class History(Printable):
     """The `metric` that `fit` was given, or else the one that `evaluate` would use."""
     resumed_after: int | None = field(default=None, compare=False)
     """How many of the epochs came from a checkpoint, if any was taken up."""
+    metrics: dict[str, list[float]] = field(default_factory=dict)
+    """Each metric that `fit` was given, by name. The first is `metric` too."""
+    valid_metrics: dict[str, list[float]] = field(default_factory=dict)
 
     def append(self, figures: dict[str, float], rates: dict[str, float]) -> None:
-        for name, figure in figures.items():
-            getattr(self, name).append(figure)
+        """`figures` go by their fields. Metrics after the first are "metric NAME"."""
+        for key, figure in figures.items():
+            own, has_name, name = key.partition(" ")
+            if not has_name:
+                getattr(self, own).append(figure)
+            if own.endswith("metric"):
+                by_name = getattr(self, f"{own}s")
+                by_name.setdefault(name if has_name else self.metric_name, []).append(figure)
         for name, rate in rates.items():
             self.firing_rates.setdefault(name, []).append(rate)
 
@@ -54,8 +63,9 @@ def epoch_table(history: History, epochs: Sequence[int], n_epochs: int) -> Table
     columns = [Column("epoch", least_width=2 * len(str(n_epochs)) + 1)]
     rows = [[f"{epoch + 1}/{n_epochs}"] for epoch in epochs]
     for prefix in ("", "valid_"):
-        for name, form in _FORMATS.items():
-            figures = getattr(history, prefix + name)
+        series = [(name, getattr(history, prefix + name), form) for name, form in _FORMATS.items()]
+        further = list(getattr(history, f"{prefix}metrics").items())[1:]
+        for name, figures, form in series + [(*entry, _FORMATS["metric"]) for entry in further]:
             title = (prefix + name).replace("_", " ")
             columns.append(Column(title, least_width=8 + ("g" in form)))
             for row, epoch in zip(rows, epochs, strict=True):
@@ -67,10 +77,10 @@ def epoch_table(history: History, epochs: Sequence[int], n_epochs: int) -> Table
 
     curves = []
     for name, form in _FORMATS.items():
-        series = {
+        parts = {
             "training": getattr(history, name),
             "validation": getattr(history, f"valid_{name}"),
         }
-        if series := {kind: figures for kind, figures in series.items() if figures}:
-            curves.append(Curves(name, series, n_epochs, form.replace("#.4", ".3")))
+        if parts := {kind: figures for kind, figures in parts.items() if figures}:
+            curves.append(Curves(name, parts, n_epochs, form.replace("#.4", ".3")))
     return Table(columns, rows, curves=curves)

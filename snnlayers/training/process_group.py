@@ -5,6 +5,7 @@ from pathlib import Path
 import jax
 from thinc.api import Model
 
+from ..arrays import Host
 from ..bridge.routes.sharding import gather, spans_processes
 
 
@@ -33,6 +34,13 @@ class ProcessGroup:
 
     def largest(self, value: int) -> int:
         return value if self.is_alone else int(gather([value]).max())
+
+    def total(self, counts: Host) -> Host:
+        return (
+            counts
+            if self.is_alone
+            else gather(counts.ravel().tolist()).sum(axis=0).reshape(counts.shape)
+        )
 
     def share(self, n_samples: int) -> float:
         """This process's part of all the processes' samples."""

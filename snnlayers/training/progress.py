@@ -28,7 +28,7 @@ class Progress:
         self._panel = open_panel(self.stream, self._blocks) if shown else None
 
     def tick(self, count: int) -> None:
-        self._done += count
+        self._done = min(self._done + count, self._n_ticks)
         self._first_tick = self._first_tick or (perf_counter(), self._done)
         if self._panel is not None:
             self._panel.refresh()

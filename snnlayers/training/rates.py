@@ -27,13 +27,9 @@ class LearnRates:
                 "a rate for each kind of parameter needs one of Thinc's optimizers. With optax, "
                 "use optax.partition on the keys of to_jax"
             )
-        known = param_names(model)
         for name, rate in rates.items():
-            checks.one_of(
-                "a rate's name", name, sorted(known | {"delay"} if "delay_rec" in known else known)
-            )
             checks.non_negative(f"the rate of {name}", rate)
-        rates = ({"delay_rec": rates["delay"]} if "delay" in rates else {}) | dict(rates)
+        rates = by_param_names("a rate's name", rates, model)
         base, by_key = optimizer.learn_rate, {}
         if isinstance(optimizer, LearnRates):
             rates, by_key = optimizer.rates | rates, dict(optimizer.by_key)
@@ -52,11 +48,14 @@ class LearnRates:
     def __call__(self, key: Any, weights: Any, gradient: Any, *, lr_scale: float = 1.0) -> Any:
         # Thinc's RAdam ignores lr_scale, so the rate itself is changed.
         rate = self.optimizer.learn_rate
-        self.optimizer.learn_rate = rate * self.scale_of(key) * lr_scale
+        self.optimizer.learn_rate = self.rate_of(key) * lr_scale
         try:
             return self.optimizer(key, weights, gradient)
         finally:
             self.optimizer.learn_rate = rate
+
+    def rate_of(self, key: Any) -> float:
+        return self.optimizer.learn_rate * self.scale_of(key)
 
     def scale_of(self, key: Any) -> float:
         """The factor on the optimizer's rate for one parameter."""
@@ -68,6 +67,24 @@ class LearnRates:
 
     def __setattr__(self, name: str, value: Any) -> None:
         setattr(self.optimizer, name, value)
+
+
+class RatesByName(LearnRates):
+    """An optimizer for one step, whose rate is `rates[name]` for the parameters of that name."""
+
+    def __init__(self, optimizer: Any, rates: Mapping[str, float]) -> None:
+        vars(self).update(optimizer=optimizer, rates=rates)
+
+    def rate_of(self, key: Any) -> float:
+        return self.rates.get(key[1], self.optimizer.learn_rate)
+
+
+def by_param_names(what: str, given: Mapping[str, Any], model: Model) -> dict[str, Any]:
+    """Checked against the model, and with "delay" standing for "delay_rec" too."""
+    known = param_names(model)
+    for name in given:
+        checks.one_of(what, name, sorted(known | {"delay"} if "delay_rec" in known else known))
+    return ({"delay_rec": given["delay"]} if "delay" in given else {}) | dict(given)
 
 
 def _steps_per_unit(layer: Model, name: str) -> float:

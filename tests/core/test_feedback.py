@@ -60,15 +60,15 @@ def test_feedback_gradients_match_backpropagation_by_hand(backend):
     dy = plain.noise(1, 20, 3)
     dx = backprop(dy)
 
-    error, d_weight, d_delay = np.zeros((30, 3)), np.zeros((3, 3)), np.zeros((3, 3))
+    error, d_weight = np.zeros((30, 3)), np.zeros((3, 3))
     for t in reversed(range(20)):
         error[t] = dy[0, t] + np.exp(-0.05) * error[t + 1]
         for (o, i), k in np.ndenumerate(steps):
             error[t, i] += weight[o, i] * error[t + k, o]
             d_weight[o, i] += y[0, t, i] * error[t + k, o]
-            d_delay[o, i] += weight[o, i] * y[0, t, i] * (error[t + k + 1, o] - error[t + k, o])
+    d_delay = plain.delay_gradient(y, weight, steps, error[None, :20], dt=0.5)
     actual = dx[0], layer.get_grad("W_rec"), layer.get_grad("delay_rec")
-    plain.assert_all_close(actual, [error[:20], d_weight, d_delay / 0.5])
+    plain.assert_all_close(actual, [error[:20], d_weight, d_delay])
 
 
 @pytest.mark.parametrize("queue", QUEUES[1:])

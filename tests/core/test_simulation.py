@@ -7,6 +7,7 @@ import plain
 import pytest
 
 from snnlayers import core
+from snnlayers.core.signals.slopes import slope_taps
 from snnlayers.core.synapses.delivery import deliver, shift
 
 SURROGATES = [core.SuperSpike, core.Arctan, core.Sigmoid, core.Triangle]
@@ -67,7 +68,7 @@ def test_delivery_and_its_delay_gradient_match_plain_loops(max_steps):
     x, weight, dy = plain.noise(2, 30, 3), plain.noise(4, 3), plain.noise(2, 30, 4)
     delay = np.random.uniform(0, max_steps, (4, 3)).astype(np.float32)
     steps = np.rint(delay).astype(int)
-    y, pull_back = jax.vjp(lambda d: deliver(max_steps, 0, x, weight, d, None), delay)
+    y, pull_back = jax.vjp(lambda d: deliver(max_steps, 0, x, weight, d, slope_taps(), None), delay)
     plain.assert_all_close(
         [y, *pull_back(dy)],
         [plain.delayed(x, weight, steps), plain.delay_gradient(x, weight, steps, dy)],
@@ -77,7 +78,9 @@ def test_delivery_and_its_delay_gradient_match_plain_loops(max_steps):
 def test_an_axons_delay_gradient_is_the_sum_over_its_synapses():
     x, weight, dy = plain.noise(2, 20, 3), plain.noise(4, 3), plain.noise(2, 20, 4)
     delay, steps = np.float32([0.2, 2.5, 6]), np.tile([0, 2, 6], (4, 1))
-    y, pull_back = jax.vjp(lambda d: shift(6, 0, jnp.asarray(x), d, None) @ weight.T, delay)
+    y, pull_back = jax.vjp(
+        lambda d: shift(6, 0, jnp.asarray(x), d, slope_taps(), None) @ weight.T, delay
+    )
     plain.assert_all_close(
         [y, *pull_back(dy)],
         [plain.delayed(x, weight, steps), plain.delay_gradient(x, weight, steps, dy).sum(axis=0)],

@@ -1,5 +1,6 @@
 """The documented equations as plain float64 loops, and small helpers."""
 
+import itertools
 import subprocess
 import sys
 import tracemalloc
@@ -38,16 +39,17 @@ def delayed(x, weight, steps):
     return y
 
 
-def delay_gradient(x, weight, steps, dy, dt=1):
-    lags = np.arange(-8, 9)
-    taps = lags * np.exp(-(lags**2) / 2)
+def delay_gradient(x, weight, steps, dy, dt=1, width=1):
+    """The error times the slope of what each synapse delivers, which is mirrored after its end."""
+    lags = np.arange(-8 * width, 8 * width + 1)
+    taps = lags * np.exp(-((lags / width) ** 2) / 2) * (np.abs(lags) <= max(5, 3.5 * width))
     taps /= (lags * taps).sum()
     n_steps, gradient = x.shape[1], np.zeros(weight.shape)
     for (o, i), k in np.ndenumerate(steps):
-        for t in range(k, n_steps):
-            inside = (t + lags >= 0) & (t + lags < n_steps)
-            slope = dy[:, t + lags[inside], o] @ taps[inside]
-            gradient[o, i] += weight[o, i] / dt * x[:, t - k, i] @ slope
+        for t, (lag, tap) in itertools.product(range(n_steps), zip(lags, taps, strict=True)):
+            arrival = t + lag if t + lag < n_steps else 2 * n_steps - 1 - t - lag
+            if arrival >= k:
+                gradient[o, i] -= weight[o, i] / dt * tap * x[:, arrival - k, i] @ dy[:, t, o]
     return gradient
 
 

@@ -102,6 +102,8 @@ class PaddedBatch:
         gradient, has_steps = unpack(dY), self.keeps_steps and len(shape) > 2
         n_unpadded = 2 if has_steps else int(self.has_added_rows)
         given = *self.batch.data.shape[:n_unpadded], *shape[n_unpadded:]
+        if has_steps:
+            given = given[0], given[1] + shape[1] - self.x.shape[1], *given[2:]
         dy = check_gradient(name, gradient.data, given)
         if has_steps:
             dy = _resized(dy if gradient.padded is None else gradient.padded, 1, shape[1])
@@ -120,9 +122,15 @@ class PaddedBatch:
 
     def _cut(self, y: Host, has_steps: bool) -> Host:
         y = y[: len(self.batch.data)] if self.has_added_rows else y
-        return _resized(y, 1, self.batch.data.shape[1]) if has_steps else y
+        return _resized(y, 1, self.batch.data.shape[1] + self._added(y)) if has_steps else y
+
+    def _added(self, y: Host) -> int:
+        """The steps that the program put after each sample."""
+        return y.shape[1] - self.x.shape[1]
 
     def _repacked(self, y: Host, has_steps: bool) -> Any:
+        if has_steps and self.batch.lengths is not None and self._added(y):
+            return self.batch.repack_longer(self._cut(y, has_steps), self._added(y))
         # Lists and `Ragged` take only the valid steps anyway.
         y = self._cut(y, has_steps and self.batch.padded is None)
         return self.batch.repack(y) if has_steps else y

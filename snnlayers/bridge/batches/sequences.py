@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from thinc.api import NumpyOps
 from thinc.types import Padded, Ragged
 
 from ...arrays import Host, as_numbers
@@ -27,6 +28,14 @@ class Batch(NamedTuple):
         if self.lengths is None or not len(self.data):
             return unpack(self.data[some])
         return unpack([x[:n] for x, n in zip(self.data[some], self.lengths[some], strict=True)])
+
+    def repack_longer(self, y: Host, n_steps: int) -> Any:
+        """`repack` for samples of unequal lengths that have each grown by `n_steps`."""
+        lengths, given = self.all_lengths() + n_steps, self.repack(self.data)
+        samples: Any = [sample[:length] for sample, length in zip(y, lengths, strict=True)]
+        if isinstance(given, Ragged):
+            return Ragged(np.concatenate(samples), lengths)  # type: ignore[arg-type]
+        return NumpyOps().list2padded(samples) if isinstance(given, Padded) else samples
 
     def all_lengths(self) -> Host:
         """`lengths`, spelt out where it is None."""

@@ -11,6 +11,7 @@ from ...core.types import Values
 from ...programs.base import LayerProgram
 from ...programs.layer import Keys, Layer, ModelProgram, Params
 from ..models.freezing import frozen_names
+from ..models.structure import program_of
 from ..models.wrappers import must_be_called, unwrapped
 from ..thinc_internals import forward_of
 from ..values import dropout_rate, read_params
@@ -104,7 +105,7 @@ class Lowered(NamedTuple):
         drawing = [
             number
             for number, layer in enumerate(self.layers)
-            if number in self.random_layers or (is_train and dropout_rate(layer) is not None)
+            if number in self.random_layers or (is_train and _draws_in_training(layer))
         ]
         keys: list[Any] = [None] * len(self.layers)
         if drawing:
@@ -124,6 +125,11 @@ class Lowered(NamedTuple):
         for number, own in statistics.items():
             for name, value in own.items():
                 self.layers[number].set_param(name, np.array(value))  # type: ignore[arg-type]
+
+
+def _draws_in_training(layer: Model) -> bool:
+    program = program_of(layer)
+    return dropout_rate(layer) is not None or (program is not None and program.draws_in_training)
 
 
 def lower(

@@ -4,8 +4,7 @@ from typing import Any
 
 from thinc.api import Model
 
-from ...programs.ensembles import DelayedSynapseProgram
-from .structure import chains_in, program_of
+from ..adapter import check_gradient_kinds
 from .time_axis import guarded
 
 
@@ -19,19 +18,3 @@ def for_first_call(model: Model, is_train: bool) -> Model:
     if is_train:
         check_gradient_kinds(model)
     return guarded(model)
-
-
-def check_gradient_kinds(model: Model) -> None:
-    """A `DelayedSynapse` cannot see its neighbours, whose kind of gradient it must share."""
-    for row in chains_in(model):
-        programs = list(map(program_of, row))
-        for place, program in enumerate(programs):
-            if not isinstance(program, DelayedSynapseProgram) or program.spike_time:
-                continue
-            neighbours = programs[max(0, place - 1) : place + 2]
-            neurons = [getattr(neighbour, "neuron", None) for neighbour in neighbours]
-            if any(neuron is not None and neuron.spike_time for neuron in neurons):
-                raise ValueError(
-                    f"{row[place].name!r} stands beside neurons with spike-time gradients, and "
-                    'would spoil them; build it with gradient="spike_time"'
-                )

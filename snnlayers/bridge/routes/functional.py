@@ -14,9 +14,9 @@ from ...core.quantities import Bounded, Statistic
 from ...core.types import Lengths, Values
 from ...programs.base import Options, Result
 from ...programs.layer import LayerParams, Params, States
+from ..adapter import check_gradient_kinds
 from ..lowering.lower import lower
 from ..lowering.stock import lower_as_it_is
-from ..models.first_calls import check_gradient_kinds
 from ..models.freezing import frozen_names
 from ..models.structure import check_layer, program_of
 from ..values import read_params, write_value

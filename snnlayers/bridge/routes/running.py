@@ -48,7 +48,9 @@ def run(
 
     options, state = Options(is_train, BACKEND.get(), partition, for_thinc=True), ()
     if channel is not None:
-        options = options._replace(record=channel.record, in_chunks=channel.in_chunks)
+        options = options._replace(
+            record=channel.record, in_chunks=channel.in_chunks, cumulative=channel.cumulative
+        )
         called = [lowered.layers[number] for number in program.calls]
         state = channel.states_for(called, batch)
     needs_dx = not route.is_private and not is_discrete(batch.data)

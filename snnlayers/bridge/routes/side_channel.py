@@ -26,6 +26,7 @@ class SideChannel:
     record = False
     in_chunks = False
     """Whether it carries state."""
+    cumulative = False
 
     def states_for(self, layers: list[Model], batch: Batch) -> States:
         """Where these calls of layers start."""

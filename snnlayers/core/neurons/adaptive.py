@@ -14,6 +14,7 @@ from .leaky import Firing, LeakyIntegrateAndFire
 from .surrogates import SuperSpike, Surrogate, spike
 
 _NOT_NEGATIVE, _ANY = Offset(("nO",), low=0.0), Offset(("nO",))
+_COUPLING = Offset(("nO",), low=-1.0)  # below that, the resting voltage runs away
 
 
 class Adaptation(NamedTuple):
@@ -59,7 +60,7 @@ class AdaptiveCurrent(_Adapting):
     """
 
     def describe_settings(self, dt: float) -> dict[str, Quantity]:
-        return super().describe_settings(dt) | {"coupling": _NOT_NEGATIVE}
+        return super().describe_settings(dt) | {"coupling": _COUPLING}
 
     def coefficients(self, settings: Mapping[str, Any], dt: float) -> Adaptation:
         coupling = jnp.asarray(settings["coupling"])

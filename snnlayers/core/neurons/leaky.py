@@ -90,7 +90,8 @@ class LeakyIntegrateAndFire:
     and subtracts as often as the threshold fits into `v`, as Sinabs does.
 
     With a `refractory` setting, the neuron is silent for that long after a spike and its voltage
-    stays where the reset left it. The steps still to wait are then the last state variable.
+    stays where the reset left it. The steps still to wait are then the last state variable,
+    whose tangent is that of the spikes of about the last refractory period.
     """
 
     reset: str = "subtract"
@@ -126,9 +127,15 @@ class LeakyIntegrateAndFire:
 
         waiting = state[-1] > 0
         spikes = jnp.where(waiting & (spikes >= 0), 0, spikes)  # a NaN still shows
+        # A share of a spike that came earlier would have blocked as much of this one. Without that
+        # term an earlier input seems to add spikes, and delays drift late.
+        earlier = tangent_of(state[-1])
+        recent = earlier * stop_gradient(1 - 1 / jnp.maximum(pause, 1)) + tangent_of(spikes)
+        spikes -= jnp.where(spikes > 0, earlier, 0)
         voltage = self._reset(coefficients, jnp.where(waiting, state[0], charged), spikes)
-        wait = jnp.where(spikes > 0, pause, jnp.maximum(state[-1] - 1, 0))
-        return spikes, (voltage, *currents, stop_gradient(wait))
+        wait = stop_gradient(jnp.where(spikes > 0, pause, jnp.maximum(state[-1] - 1, 0)))
+        wait += jnp.where((spikes > 0) | (pause == 0), 0, recent)
+        return spikes, (voltage, *currents, wait)
 
     def _reset(self, coefficients: Firing, voltage: Array, spikes: Array) -> Array:
         if self.detach_reset:
@@ -162,6 +169,7 @@ class TimedIntegrateAndFire(LeakyIntegrateAndFire):
         waiting, has_just_fired = jnp.asarray(False), jnp.asarray(True)
         if pause is not None:
             waiting, has_just_fired = state[-1] > 0, state[-1] == pause
+            others[-1] = stop_gradient(others[-1])
 
         charged, _ = _MEMBRANE.step(leak, state, x)
         charged = charged - stop_gradient(charged - state[0]) * pending

@@ -3,8 +3,13 @@
 A spike that comes `k` steps later is the signal `-k` at its step and `+k` at the next. Anything
 linear downstream turns that pair into the true derivative as the step shrinks. A *lateness* is
 such a `k`: its value is always 0, and only its tangent matters.
+
+That pair is all that a step can give, as it cannot act on the past. A loss on the spikes themselves
+would see it as biased, so after the loop over time `centre` makes it `-k / 2` before the spike and
+`+k / 2` after it.
 """
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.lax import stop_gradient
@@ -25,6 +30,38 @@ def crossing_lateness(before: Array, after: Array, threshold: Array | float) -> 
 def move(spikes: Array, lateness: Array, previous_lateness: Array) -> Array:
     """`spikes`, with the tangent that this step's lateness and the previous step's give them."""
     return stop_gradient(spikes) + tangent_of(previous_lateness - lateness)
+
+
+@jax.custom_jvp
+def centre(spikes: Signal, lengths: Lengths = None) -> Signal:
+    """`spikes` (batch, time, neurons) from a loop of `move`, with their tangents centred."""
+    return spikes
+
+
+@centre.defjvp
+def _centre_jvp(primals: tuple, tangents: tuple) -> tuple[Signal, Signal]:
+    pairs = mask_padding(tangents[0], primals[1])
+    following = jnp.pad(pairs[:, 1:], ((0, 0), (0, min(1, pairs.shape[1])), (0, 0)))
+    return centre(*primals), pairs * _own_share(pairs) + following / 2
+
+
+@jax.custom_jvp
+def uncentre(spikes: Signal, lengths: Lengths) -> Signal:
+    """The inverse of `centre`."""
+    return spikes
+
+
+@uncentre.defjvp
+def _uncentre_jvp(primals: tuple, tangents: tuple) -> tuple[Signal, Signal]:
+    centred = mask_padding(tangents[0], primals[1])
+    signs = (1 - jnp.arange(centred.shape[1]) % 2 * 2).astype(centred.dtype)[None, :, None]
+    sums = jax.lax.cumsum(centred * signs, axis=1, reverse=True)
+    return uncentre(*primals), sums * signs / _own_share(centred)
+
+
+def _own_share(signal: Signal) -> Array:
+    """Half of a step's tangent goes to the step before, if there is one."""
+    return jnp.where(jnp.arange(signal.shape[1]) == 0, 1, 0.5).astype(signal.dtype)[None, :, None]
 
 
 def first_crossing(

@@ -7,7 +7,7 @@ are 1 at the threshold, and `slope` sets how fast they fall off.
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -69,13 +69,16 @@ SURROGATES: dict[str, Callable[[], Surrogate]] = {
 }
 
 
-def as_surrogate(surrogate: str | Surrogate) -> Surrogate:
+def as_surrogate(surrogate: str | Surrogate, slope: float | None = None) -> Surrogate:
     """Look a surrogate up by name, or pass a function through."""
-    if isinstance(surrogate, type):
-        return surrogate()
-    if callable(surrogate):
-        return surrogate
-    return SURROGATES[checks.one_of("surrogate", surrogate, SURROGATES)]()
+    kind: Any = surrogate
+    if not callable(surrogate):
+        kind = SURROGATES[checks.one_of("surrogate", surrogate, SURROGATES)]
+    if isinstance(kind, type):
+        return kind() if slope is None else kind(slope)
+    if slope is not None:
+        raise ValueError('slope is for a surrogate that is given by name, such as "arctan"')
+    return kind
 
 
 def heaviside(excess: Array) -> Array:

@@ -1,5 +1,7 @@
 """Batch normalisation of synaptic input."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -9,6 +11,7 @@ from ..types import Lengths, Signal, Values
 
 EPSILON = 1e-5
 MOMENTUM = 0.1
+_FAR = 4  # standard deviations
 
 
 def normalize_batch(params: Values, current: Signal, lengths: Lengths) -> tuple[Signal, Values]:
@@ -48,3 +51,14 @@ def fold_normalization(params: Values) -> Values:
 
 def _running_gain(params: Values) -> Array:
     return params["norm_gain"] * jax.lax.rsqrt(params["running_variance"] + EPSILON)
+
+
+def standardized(x: Any, mean: Any, scale: Any) -> Any:
+    """`(x - mean) / scale` by channel, in NumPy or JAX.
+
+    Where 0 on every channel cannot be a reading, such a step is padding and stays 0.
+    """
+    shape = *[1] * (x.ndim - 1), -1
+    mean, scale = mean.reshape(shape), scale.reshape(shape)
+    is_reading = (x != 0).any(axis=-1, keepdims=True) | (abs(mean) <= _FAR * scale).all()
+    return (x - mean) / scale * is_reading

@@ -45,6 +45,10 @@ class Synapses:
         """
         raise NotImplementedError
 
+    def kinds_of_params(self) -> Any:
+        """`values`, and whatever else `bind` puts into `params`."""
+        return self.values()
+
     def start_weights(self, dense: Host) -> dict[str, Host]:
         """Where each `Weight` starts, given a matrix (receivers, senders) that would suit."""
         return {"W": dense}
@@ -134,6 +138,8 @@ class Feedback:
     synapses: Synapses
     keeps_loop_state: ClassVar[bool] = True
     """Whether the loop's state outlasts the call, and so must stand still when a sample ends."""
+    has_delays: ClassVar[bool] = False
+    """Whether it has a `delay_effect`, through which alone its delays get their gradient."""
 
     @property
     def has_large_state(self) -> bool:
@@ -149,6 +155,12 @@ class Feedback:
     def close_loop(self, state: Any, end: Any, y: Signal, lengths: Lengths) -> Any:
         """The state after a call that began in `state`, ended on `end` and gave `y`."""
         return end
+
+    def delay_effect(
+        self, change: Array, params: Any, state: Any, y: Signal, lengths: Lengths
+    ) -> Signal:
+        """How the current changes for a `change` of the delays, in a call that gives `y`."""
+        raise NotImplementedError
 
     def count_dropped(self, state: Any) -> Array | int:
         return self.synapses.count_dropped(state.synapses)

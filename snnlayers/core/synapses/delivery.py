@@ -9,28 +9,17 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 from jaxtyping import Float
 
 from ..gradients import is_live
-from ..masking import mask_padding
+from ..signals.slopes import postpone
 from ..types import Lengths, Signal, Weights
-
-SLOPE_RADIUS = 5
-_LAGS = np.arange(-SLOPE_RADIUS, SLOPE_RADIUS + 1)
-_BUMP = _LAGS * np.exp(-(_LAGS**2) / 2)
-SLOPE_TAPS = _BUMP / np.sum(_LAGS * _BUMP)
-"""`h[-5..5]`: `sum(h[j] * f[t + j])` is a smoothed derivative of `f` at `t`."""
-
-STEP_TAPS = np.select([_LAGS == 0, _LAGS == 1], [-1.0, 1.0])
-"""The same for `f[t + 1] - f[t]`, which feedback and spike-time gradients use."""
 
 # A convolution's cost grows with the longest delay and a gather's does not.
 _LONGEST_CONVOLVED = 16
 # An accelerator is far better at products. These two are estimates, and were not timed on one.
 _LONGEST_CONVOLVED_IN_PARALLEL, _MOST_TAPS = 128, 2**27
-_BLOCK = 16
 FEW_ROWS = 4
 
 
@@ -38,25 +27,20 @@ def whole_steps(delay: Array, max_steps: int) -> Array:
     return jnp.clip(jnp.round(delay), 0, max_steps).astype(jnp.int32)
 
 
-def snap(steps: Array) -> Array:
-    """`steps` rounded, with their gradient left as it is."""
-    return steps + jax.lax.stop_gradient(jnp.round(steps) - steps)
-
-
 def show_nan(values: Array, delay: Array) -> Array:
     """Make `values` NaN where `delay` is, which rounding to an integer would hide."""
     return values + jnp.where(jnp.isnan(delay), jnp.nan, 0)
 
 
-@partial(jax.custom_jvp, nondiff_argnums=(0, 1, 6))
+@partial(jax.custom_jvp, nondiff_argnums=(0, 1))
 def deliver(
     max_steps: int,
     n_past: int,
     x: Signal,
     weight: Weights,
     delay: Weights,
+    taps: Array,
     lengths: Lengths,
-    spike_time: bool = False,
 ) -> Signal:
     """`y[t, o] = sum_i weight[o, i] * x[t - round(delay[o, i]), i]`.
 
@@ -65,7 +49,7 @@ def deliver(
 
         d_delay[o, i] = weight[o, i] * sum_t x[t - k, i] * sum_j h[j] * dY[t + j, o]
 
-    `h` is `SLOPE_TAPS` or, if `spike_time`, `STEP_TAPS`.
+    `h` is `taps`. See `slopes`, also for the ends of a sample.
     """
     steps = whole_steps(delay, max_steps)
     return _weigh(max_steps, n_past, steps, x, show_nan(weight, delay))
@@ -73,31 +57,31 @@ def deliver(
 
 @partial(deliver.defjvp, symbolic_zeros=True)
 def _deliver_jvp(
-    max_steps: int, n_past: int, spike_time: bool, primals: tuple, tangents: tuple
+    max_steps: int, n_past: int, primals: tuple, tangents: tuple
 ) -> tuple[Signal, Signal]:
-    x, weight, delay, lengths = primals
-    dx, d_weight, d_delay, _ = tangents
+    x, weight, delay, taps, lengths = primals
+    dx, d_weight, d_delay, *_ = tangents
 
     def again(x: Signal, weight: Weights) -> Signal:
-        return deliver(max_steps, n_past, x, weight, delay, lengths, spike_time)
+        return deliver(max_steps, n_past, x, weight, delay, taps, lengths)
 
     y = again(x, weight)
     return y, _sum_terms(
         y,
         (dx, lambda: again(dx, weight)),
         (d_weight, lambda: again(x, d_weight)),
-        (d_delay, lambda: _postpone(again(x, weight * d_delay), lengths, spike_time)),
+        (d_delay, lambda: postpone(again(x, weight * d_delay), taps, lengths, n_past > 0)),
     )
 
 
-@partial(jax.custom_jvp, nondiff_argnums=(0, 1, 5))
+@partial(jax.custom_jvp, nondiff_argnums=(0, 1))
 def shift(
     max_steps: int,
     n_past: int,
     x: Signal,
     delay: Float[Array, " inputs"],
+    taps: Array,
     lengths: Lengths,
-    spike_time: bool = False,
 ) -> Signal:
     """`y[t, i] = x[t - round(delay[i]), i]`: a delay per axon, with the gradient of `deliver`."""
     sent_at = jnp.arange(n_past, x.shape[1])[:, None] - whole_steps(delay, max_steps)[None, :]
@@ -107,15 +91,15 @@ def shift(
 
 @partial(shift.defjvp, symbolic_zeros=True)
 def _shift_jvp(
-    max_steps: int, n_past: int, spike_time: bool, primals: tuple, tangents: tuple
+    max_steps: int, n_past: int, primals: tuple, tangents: tuple
 ) -> tuple[Signal, Signal]:
-    x, delay, lengths = primals
-    dx, d_delay, _ = tangents
-    y = shift(max_steps, n_past, x, delay, lengths, spike_time)
+    x, delay, taps, lengths = primals
+    dx, d_delay, *_ = tangents
+    y = shift(max_steps, n_past, x, delay, taps, lengths)
     return y, _sum_terms(
         y,
-        (dx, lambda: shift(max_steps, n_past, dx, delay, lengths, spike_time)),
-        (d_delay, lambda: _postpone(y * d_delay[None, None], lengths, spike_time)),
+        (dx, lambda: shift(max_steps, n_past, dx, delay, taps, lengths)),
+        (d_delay, lambda: postpone(y * d_delay[None, None], taps, lengths, n_past > 0)),
     )
 
 
@@ -123,32 +107,6 @@ def _sum_terms(like: Array, *terms: tuple[Array, Callable[[], Array]]) -> Array:
     """Add up the terms whose tangent is not known to be zero."""
     live = [term() for tangent, term in terms if is_live(tangent)]
     return sum(live[1:], live[0]) if live else jnp.zeros_like(like)
-
-
-def _postpone(arrivals: Signal, lengths: Lengths, spike_time: bool) -> Signal:
-    """How `arrivals` changes, per step that it comes later."""
-    (batch, n_steps, width), taps = arrivals.shape, STEP_TAPS if spike_time else SLOPE_TAPS
-    # As a product with a band, in blocks of steps. XLA's code for a sum of shifted copies reads
-    # out of bounds on some CPUs.
-    size = min(_BLOCK, max(n_steps, 1))
-    n_blocks = -(-n_steps // size)
-    padded = jnp.pad(
-        mask_padding(arrivals, lengths), ((0, 0), (0, n_blocks * size - n_steps), (0, 0))
-    )
-    blocks = padded.reshape(batch, n_blocks, size, width)
-    band = sum(tap * np.eye(size + 2 * SLOPE_RADIUS, size, -j) for j, tap in enumerate(taps))
-    spread = jnp.einsum(
-        "ts,bnsw->bntw", jnp.asarray(band, blocks.dtype), blocks, precision="highest"
-    )
-    before, moved, after = jnp.split(spread, [SLOPE_RADIUS, SLOPE_RADIUS + size], axis=2)
-    if n_blocks > 1:
-        moved = (
-            moved.at[:, :-1, -SLOPE_RADIUS:]
-            .add(before[:, 1:])
-            .at[:, 1:, :SLOPE_RADIUS]
-            .add(after[:, :-1])
-        )
-    return mask_padding(moved.reshape(padded.shape)[:, :n_steps], lengths)
 
 
 def _weigh(max_steps: int, n_past: int, steps: Array, x: Signal, weight: Weights) -> Signal:

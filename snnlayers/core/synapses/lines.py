@@ -42,9 +42,10 @@ class DelayLine:
     keeps all, "newest" the new one, "oldest" the earlier one, and a number `k` the earliest `k`.
     Within a step the new spike is queued before the due one leaves. Where spikes can be dropped,
     `state["dropped"]` counts them by sample and receiver, and only delivered ones carry gradient.
-    Such a line must be told, by `timed`, if its spikes carry spike-time gradients.
+    With `timed`, it takes the spike-time gradients of a neuron's `step`, and gives them centred.
 
-    A delay's gradient is `weight * spike * (dY[t + 1] - dY[t])`, with `t` the step of arrival.
+    A delay's gradient is `weight * spike * (dY[t + 1] - dY[t - 1]) / 2`, with `t` the step of
+    arrival. Nothing can come before it is sent, so for a delay of 0 that `t` is one step later.
 
     >>> line = DelayLine(max_delay=5.0, dt=0.1)
     >>> wiring, state = line.connect(weight, delay), line.init(batch, *weight.shape)
@@ -107,6 +108,6 @@ class DelayLine:
         inputs = jax.lax.stop_gradient((weight, lags, wiring.shortest, state["values"], spikes))
         arrivals, values = ring.step(self.max_steps, *inputs)
         changes, tangents = ring_tangents.step(
-            self.max_steps, wiring.by_sender, state["tangents"], spikes
+            self.max_steps, self.timed, wiring.by_sender, state["tangents"], spikes
         )
         return arrivals + changes, {"values": values, "tangents": tangents}

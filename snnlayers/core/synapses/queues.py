@@ -42,7 +42,7 @@ def init(
     return {
         "places": (empty,) * n_places,
         "lateness": jnp.zeros((batch, n_inputs), dtype),
-        "postponed": jnp.zeros((batch, n_outputs), dtype),
+        "postponed": (jnp.zeros((batch, n_outputs), dtype),) * 2,
         "dropped": jnp.zeros((batch, n_outputs), jnp.int32),
     }
 
@@ -71,15 +71,16 @@ def step(
 
     arrivals, postponed = _leave(places, steps, weight, delay)
     dropped = state["dropped"] + (full & (weight != 0)[None]).sum(axis=-1, dtype=jnp.int32)
-    after = {"places": places, "lateness": lateness, "postponed": postponed, "dropped": dropped}
-    return arrivals + tangent_of(state["postponed"] - postponed), after
+    latest, earlier = state["postponed"]
+    after = {"places": places, "lateness": lateness, "postponed": (postponed, latest)}
+    return arrivals + tangent_of(earlier - postponed) / 2, after | {"dropped": dropped}
 
 
 @jax.custom_jvp
 def _leave(
     places: tuple[Place, ...], steps: Array, weight: Weights, delay: Weights
 ) -> tuple[Frame, Frame]:
-    """The arrivals, and zeros whose tangent is how much of them is postponed by a step."""
+    """The arrivals, and zeros whose tangent is how much of the next step's is postponed by one."""
     arrivals = _sum_due(places, steps, [place.size for place in places], weight)
     return arrivals, jnp.zeros_like(arrivals)
 
@@ -93,10 +94,11 @@ def _leave_jvp(primals: tuple, tangents: tuple) -> tuple[tuple[Frame, Frame], tu
         d_arrivals += total([_spelt_out(d.size) for d in d_places], weight)
     if is_live(d_weight):
         d_arrivals += total(sizes, d_weight)
+    due_next = partial(_sum_due, places, jnp.maximum(steps - 1, 0))
     if any(is_live(d.lateness) for d in d_places):
-        d_postponed += total([_spelt_out(d.lateness) for d in d_places], weight)
+        d_postponed += due_next([_spelt_out(d.lateness) for d in d_places], weight)
     if is_live(d_delay):
-        d_postponed += total(sizes, weight * d_delay)
+        d_postponed += due_next(sizes, weight * d_delay)
     return out, (d_arrivals, d_postponed)
 
 

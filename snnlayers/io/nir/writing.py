@@ -14,6 +14,7 @@ from ...core.signals.normalization import fold_normalization
 from ...core.synapses.delayed import Delayed
 from ...core.synapses.dense import Dense
 from ...core.synapses.queued import Queued
+from ...programs.encoders import PadProgram
 from ...programs.ensembles import DelayedSynapseProgram, NeuronProgram
 from ...programs.images import ConvProgram, FlattenProgram, PoolProgram
 from ...programs.readouts import ReadoutProgram
@@ -75,6 +76,8 @@ class _Writer:
         elif isinstance(program, ConvProgram | PoolProgram | FlattenProgram):
             self.then(name, self._spatial(layer))
             self.shape = layer.predict(np.zeros((1, 1, *self.shape), np.float32)).shape[2:]
+        elif isinstance(program, PadProgram):
+            raise Inexpressible("node for PadTime; add the silence to the input instead")
         elif stock_kind(layer) == "linear":
             self.then(name, nir.Affine(*(np.array(layer.get_param(p)) for p in "Wb")))
             self.shape = (layer.get_dim("nO"),)
@@ -118,6 +121,9 @@ class _Writer:
             threshold, values["b"] = 1.0, values["b"] / values["threshold"]
             values["W"] = values["W"] / values["threshold"][:, None]
 
+        if program.standardize:
+            gain = 1 / values["input_scale"]
+            self.then(f"{name}.input", nir.Affine(np.diag(gain), -gain * values["input_mean"]))
         self.ends = self._synapses(
             f"{name}.synapses", values["W"], values.get("delay"), values["b"], 0
         )

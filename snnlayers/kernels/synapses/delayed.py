@@ -6,7 +6,7 @@ from functools import cache, cached_property
 import numpy as np
 
 from ...arrays import Host
-from ...core.synapses.delivery import SLOPE_RADIUS, SLOPE_TAPS, STEP_TAPS
+from ..operands import Wires
 from ..support.memory import (
     Floats,
     Ints,
@@ -28,9 +28,9 @@ _CACHED_FLOATS = 6000  # most of a first-level cache
 class DelayedDelivery:
     """`core`'s `deliver` plus a bias, and its adjoints, for a group of samples."""
 
-    def __init__(self, weight: Floats, steps: Ints, spike_time: bool) -> None:
-        self.weight, self.steps = weight, steps
-        self.taps = (STEP_TAPS if spike_time else SLOPE_TAPS).astype(np.float32)
+    def __init__(self, wires: Wires) -> None:
+        weight, steps = self.weight, self.steps = wires.W, wires.steps
+        self._taps = wires.taps
         self.n_outputs, self.n_inputs = weight.shape
         self.longest = int(steps.max())
         self.looking_back = cache(lambda lanes: (self.longest - steps) * np.int32(lanes))
@@ -45,6 +45,10 @@ class DelayedDelivery:
         transpose(self.weight[None], turned[:1])
         transpose(self.steps.view(np.float32)[None], turned[1:])  # it only moves bits
         return turned[0], turned[1].view(np.int32)
+
+    @cached_property
+    def taps(self) -> Floats:
+        return np.array(np.trim_zeros(self._taps))
 
     def forward(self, x: Host, lengths: Ints, bias: Floats, out: Floats) -> None:
         n_past = x.shape[1] - out.shape[1]
@@ -65,24 +69,30 @@ class DelayedDelivery:
         self, x: Host, lengths: Ints, d_out: Floats, sums: Floats, dx: Floats | None
     ) -> None:
         """Add to `sums` and fill `dx`."""
-        n_past = x.shape[1] - d_out.shape[1]
+        n_past, radius = x.shape[1] - d_out.shape[1], len(self.taps) // 2
         for part, lanes, n_steps in _bundles(lengths):
-            size, lead = n_steps * lanes, n_past + SLOPE_RADIUS
+            size, lead = n_steps * lanes, n_past + 2 * radius
             d_valid = d_out[part, :n_steps, : self.n_outputs]
-            errors = _to_trains(d_valid, lengths[part], lead, self.longest + SLOPE_RADIUS)
-            slopes = padded_empty(self.n_outputs, max(size, TILE))
-            offsets.filter_trains(errors[:, n_past * lanes :], self.taps, lanes, size, slopes)
-            slopes[:, size:] = 0
-            clear_padding(_by_sample(slopes, n_steps, lanes), lengths[part])
+            errors = _to_trains(d_valid, lengths[part], lead, self.longest + 2 * radius)
+            slopes = self._slopes(errors[:, n_past * lanes :], lengths[part], n_past > 0)
             sent = self._sent_trains(x[part], lengths[part], n_past)
             back = self.looking_back(lanes)
             offsets.correlate(sent, back, errors[:, lead * lanes :], slopes, size, sums)
             if dx is not None:
                 n_known = n_past + n_steps
                 d_sent = padded_zeros(self.n_inputs, max(n_known * lanes, TILE))
-                ahead = errors[:, SLOPE_RADIUS * lanes :]
+                ahead = errors[:, 2 * radius * lanes :]
                 self._add(ahead, *self.looking_ahead(lanes), lanes, n_known, d_sent)
                 _from_trains(d_sent, dx[part, :n_known])
+
+    def _slopes(self, errors: Floats, lengths: Ints, has_past: bool) -> Floats:
+        """The adjoint of `core`'s `postpone`. `errors` begin two radii before the first step."""
+        lanes, radius = len(lengths), len(self.taps) // 2
+        size = (int(lengths.max()) + 2 * radius) * lanes
+        slopes = padded_empty(self.n_outputs, size + TILE)
+        offsets.filter_trains(errors, self.taps, lanes, size, slopes)
+        offsets.fold_ends(slopes, lengths, radius, has_past)
+        return slopes[:, radius * lanes :]
 
     def lay_out(self) -> None:
         """What `forward` reads depends on the samples, and is made then."""

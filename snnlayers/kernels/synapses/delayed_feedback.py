@@ -4,16 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from ..support.memory import Floats, Ints, padded_zeros
+from ..operands import Wires
+from ..support.memory import Floats, padded_zeros
 from ..support.threads import GROUP
 from . import feedback_loops
 from .delayed import DelayedDelivery
 
 
 class DelayedLoop(DelayedDelivery):
-    def __init__(self, weight: Floats, steps: Ints) -> None:
-        super().__init__(weight, steps, spike_time=True)
-        self.shortest = int(steps.min())
+    def __init__(self, wires: Wires) -> None:
+        super().__init__(wires)
+        self.shortest = int(self.steps.min())
 
     def run(self, loop_arguments: tuple[Any, ...], y: Floats, spikes: Floats | None) -> None:
         arrivals = np.empty((y.shape[1] + self.longest) * self.n_outputs, np.float32)

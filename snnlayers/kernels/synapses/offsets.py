@@ -46,6 +46,24 @@ def filter_trains(trains: Floats, taps: Floats, spacing: int, size: int, out: Fl
             store(out, (row, q), total)
 
 
+@kernel((writes(2), reads(1, types.int32), types.intp, types.boolean))
+def fold_ends(trains: Floats, lengths: Ints, margin: int, folds_start: bool) -> None:
+    """Add what lies beyond each sample's ends to its mirror image, and clear all after the end.
+
+    The samples begin `margin` steps into the trains.
+    """
+    lanes = len(lengths)
+    for row in range(trains.shape[0]):
+        for lane in range(lanes):
+            first, end = margin * lanes + lane, (margin + lengths[lane]) * lanes + lane
+            for j in range(min(margin, lengths[lane])):
+                trains[row, end - (j + 1) * lanes] += trains[row, end + j * lanes]
+                if folds_start:
+                    trains[row, first + j * lanes] += trains[row, first - (j + 1) * lanes]
+            for q in range(end, trains.shape[1], lanes):
+                trains[row, q] = 0
+
+
 @kernel((reads(2), _OFFSETS, reads(2), reads(2), types.intp, writes(3)))
 def correlate(
     trains: Floats, offset: Ints, first: Floats, second: Floats, size: int, sums: Floats

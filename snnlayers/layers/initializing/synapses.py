@@ -1,17 +1,22 @@
 """Where the values of synapses start."""
 
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, TypeAlias
 
 import numpy as np
-from thinc.api import Model
+from thinc.api import Model, NumpyOps
 
 from ...arrays import Host, as_numbers
 from ...bridge.adapter import read_input
 from ...bridge.batches.sequences import Batch, unpack
 from ...bridge.memory import check_size
 from ...bridge.models.structure import program_of
-from ...bridge.values import get_value, is_given, shape_of, start_value
+from ...bridge.values import get_value, is_given, set_value, shape_of, start_value
 from ...core.quantities import Delay
+from .standardizing import init_scaling
+
+Initializer: TypeAlias = Callable[..., Any] | None
 
 _MOST_SAMPLES = 64
 _ASSUMED_ACTIVITY = 0.05
@@ -57,13 +62,40 @@ def infer_outputs(model: Model, Y: Any) -> None:
         model.set_dim("nO", int(targets.max()) + 1 if are_labels else 1)
 
 
-def init_synapses(model: Model, sample: Batch, drive: float) -> Host:
+@contextmanager
+def drawn_by(model: Model, initializers: Mapping[str, Initializer]) -> Iterator[None]:
+    """Within the block, weights from Thinc's kind of initializer count as given."""
+    names = [name for name, draw in initializers.items() if draw and not is_given(model, name)]
+    try:
+        for name in names:
+            check_size(model)
+            shape = shape_of(model, program_of(model).quantities[name])
+            set_value(model, name, initializers[name](NumpyOps(), shape))  # type: ignore[misc]
+        yield
+    finally:
+        for name in names:
+            model.attrs.get("given", {}).pop(name, None)
+
+
+def checked_initializer(name: str, initializer: Any) -> Initializer:
+    if initializer is not None and not callable(initializer):
+        raise TypeError(
+            f"{name} must be a function of (ops, shape), such as Thinc's glorot_uniform_init. "
+            "To start from an array, use set_value"
+        )
+    return initializer
+
+
+def init_synapses(model: Model, X: Any, sample: Batch, drive: float) -> Host:
     """Draw delays, and weights that turn `sample` into currents with an RMS of `drive`.
 
-    Returns those currents, delays aside, with a row for each step.
+    `sample` is what `read_sample` made of `X`. Returns those currents, delays aside, with a row
+    for each step.
     """
     check_size(model)
+    init_scaling(model, X, sample)
     rows = sample.valid_rows(sample.data).astype(np.float32)
+    rows = program_of(model).prepared(model.attrs["fixed"], rows)
     rows = rows[rows.any(axis=1)][:: max(1, len(rows) // 4096)] if len(rows) > 8192 else rows
     shape = model.get_dim("nO"), model.get_dim("nI")
     mask = np.ones(shape)

@@ -1,13 +1,12 @@
 """Neurons with a slow second variable. Arguments that `LIF` has mean the same here."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from thinc.api import Model, registry
 
 from ... import core
 from ...core.neurons.surrogates import Surrogate, as_surrogate
-from .building import neuron_layer
+from .building import Learning, Names, Ranges, neuron_layer
 
 
 @registry.layers("snnlayers.ALIF.v1")
@@ -21,8 +20,12 @@ def ALIF(
     reset: str = "subtract",
     refractory: Any = 0.0,
     surrogate: str | Surrogate = "superspike",
+    slope: float | None = None,
     detach_reset: bool = False,
-    learn: str | Sequence[str] = (),
+    learn: Names = (),
+    shared: Names = (),
+    ranges: Ranges = None,
+    draw: Names = (),
     dt: float | None = None,
 ) -> Model:
     """`LIF` neurons whose threshold rises with each spike, after Bellec and others (2018).
@@ -31,10 +34,10 @@ def ALIF(
 
         a = exp(-dt / tau_adapt) * a + jump * s[t]
     """
-    dynamics = core.AdaptiveThreshold(reset, as_surrogate(surrogate), bool(detach_reset))
+    dynamics = core.AdaptiveThreshold(reset, as_surrogate(surrogate, slope), bool(detach_reset))
     settings = dict(tau_mem=tau_mem, tau_syn=tau_syn, tau_adapt=tau_adapt, jump=jump)
     settings |= dict(threshold=threshold, refractory=refractory)
-    return neuron_layer("ALIF", dynamics, settings, learn, dt)
+    return neuron_layer("ALIF", dynamics, settings, Learning(learn, shared, ranges, draw), dt)
 
 
 @registry.layers("snnlayers.AdLIF.v1")
@@ -48,8 +51,12 @@ def AdLIF(
     reset: str = "subtract",
     refractory: Any = 0.0,
     surrogate: str | Surrogate = "superspike",
+    slope: float | None = None,
     detach_reset: bool = False,
-    learn: str | Sequence[str] = (),
+    learn: Names = (),
+    shared: Names = (),
+    ranges: Ranges = None,
+    draw: Names = (),
     dt: float | None = None,
 ) -> Model:
     """`LIF` neurons with an adaptation current `w`, which can make them resonate.
@@ -57,12 +64,13 @@ def AdLIF(
         v = beta * v + x[t] - (1 - beta) * w;   spike and reset
         w = rho * w + (1 - rho) * coupling * v + jump * s[t],   rho = exp(-dt / tau_adapt)
 
-    `w` takes the new voltage, which is the stable order of Baronig and others (2025).
+    `w` takes the new voltage, which is the stable order of Baronig and others (2025). A
+    negative `coupling`, down to -1, lengthens the neuron's memory instead.
     """
-    dynamics = core.AdaptiveCurrent(reset, as_surrogate(surrogate), bool(detach_reset))
+    dynamics = core.AdaptiveCurrent(reset, as_surrogate(surrogate, slope), bool(detach_reset))
     settings = dict(tau_mem=tau_mem, tau_adapt=tau_adapt, coupling=coupling, jump=jump)
     settings |= dict(threshold=threshold, refractory=refractory)
-    return neuron_layer("AdLIF", dynamics, settings, learn, dt)
+    return neuron_layer("AdLIF", dynamics, settings, Learning(learn, shared, ranges, draw), dt)
 
 
 @registry.layers("snnlayers.Izhikevich.v1")
@@ -73,7 +81,11 @@ def Izhikevich(
     c: Any = -65.0,
     d: Any = 8.0,
     surrogate: str | Surrogate = "superspike",
-    learn: str | Sequence[str] = (),
+    slope: float | None = None,
+    learn: Names = (),
+    shared: Names = (),
+    ranges: Ranges = None,
+    draw: Names = (),
     dt: float | None = None,
 ) -> Model:
     """Izhikevich's (2003) neurons, regular spiking by default. The input is his current `I`.
@@ -84,5 +96,5 @@ def Izhikevich(
     "sensitivity", "v_reset" and "jump". The surrogate is given `(v - 30) / 100`.
     """
     settings = dict(recovery_rate=a, sensitivity=b, v_reset=c, jump=d)
-    dynamics = core.QuadraticRecovery(as_surrogate(surrogate))
-    return neuron_layer("Izhikevich", dynamics, settings, learn, dt)
+    dynamics = core.QuadraticRecovery(as_surrogate(surrogate, slope))
+    return neuron_layer("Izhikevich", dynamics, settings, Learning(learn, shared, ranges, draw), dt)

@@ -1,11 +1,10 @@
-from collections.abc import Sequence
 from typing import Any
 
 from thinc.api import Model, registry
 
 from ... import checks, core
 from ...core.neurons.surrogates import Surrogate, as_surrogate
-from .building import neuron_layer
+from .building import Learning, Names, Ranges, neuron_layer
 
 _GRADIENTS = {"surrogate": core.LeakyIntegrateAndFire, "spike_time": core.TimedIntegrateAndFire}
 
@@ -20,9 +19,13 @@ def LIF(
     reset: str = "subtract",
     refractory: Any = 0.0,
     surrogate: str | Surrogate = "superspike",
+    slope: float | None = None,
     detach_reset: bool = False,
     gradient: str = "surrogate",
-    learn: str | Sequence[str] = (),
+    learn: Names = (),
+    shared: Names = (),
+    ranges: Ranges = None,
+    draw: Names = (),
     dt: float | None = None,
 ) -> Model:
     """Leaky integrate-and-fire neurons: input per step in, spikes out, (batch, time, neurons).
@@ -41,17 +44,20 @@ def LIF(
         reset: Also "delayed", which subtracts one step later as snnTorch does by default, or
             "multiple", which fires as often as the threshold fits into `v`, as Sinabs does.
         surrogate: The derivative given to the spike: "superspike", "arctan", "sigmoid",
-            "triangle", one of these with its own slope such as `SuperSpike(25)`, or a JAX function
-            of `v - threshold`.
+            "triangle", an object such as `SuperSpike(25)`, or a JAX function of `v - threshold`.
+        slope: How fast a surrogate that is given by name falls off.
         detach_reset: Keep the gradient out of the reset.
         gradient: "surrogate", or "spike_time" for the true derivative of when each spike happens.
         learn: Which of the time constants and "threshold" are trained, per neuron.
+        shared: Which of those have one value for the whole layer.
+        ranges: `(low, high)` for some of them, which training keeps to.
+        draw: Which of these start uniform in their range, and not at the value above.
         dt: The step in ms, 1 if left out.
     """
     kind = _GRADIENTS[checks.one_of("gradient", gradient, _GRADIENTS)]
     if detach_reset and gradient == "spike_time":
         raise ValueError('detach_reset must be False with gradient="spike_time"')
-    dynamics = kind(reset, as_surrogate(surrogate), bool(detach_reset))
+    dynamics = kind(reset, as_surrogate(surrogate, slope), bool(detach_reset))
     settings = dict(
         tau_mem=tau_mem,
         tau_syn=tau_syn,
@@ -59,4 +65,4 @@ def LIF(
         threshold=threshold,
         refractory=refractory,
     )
-    return neuron_layer("LIF", dynamics, settings, learn, dt)
+    return neuron_layer("LIF", dynamics, settings, Learning(learn, shared, ranges, draw), dt)

@@ -4,12 +4,13 @@ from typing import Any
 import numpy as np
 from thinc.api import Model, registry
 
-from ... import checks, core
-from ...arrays import as_numbers
+from ... import core
+from ...programs.ensembles import STANDARDIZATION
 from ...programs.spiking import NORMALIZATION
-from .building import neuron_layer
+from .building import Learning, checked_range, neuron_layer
 
-_TAKEN = ("dt", "W", "b", "delay", "mask", "W_rec", "delay_rec", "mask_rec", *NORMALIZATION)
+_TAKEN: tuple[str, ...] = ("dt", "W", "b", "delay", "mask", "W_rec", "delay_rec", "mask_rec")
+_TAKEN += *NORMALIZATION, *STANDARDIZATION
 
 
 @registry.layers("snnlayers.Neuron.v1")
@@ -21,6 +22,8 @@ def Neuron(
     initial: Sequence[float] = (0.0,),
     fires: bool = True,
     learn: str | Sequence[str] = (),
+    shared: str | Sequence[str] = (),
+    draw: str | Sequence[str] = (),
     dt: float | None = None,
 ) -> Model:
     """Neurons from your own elementwise JAX function `step(settings, state, x) -> (y, state)`.
@@ -38,6 +41,7 @@ def Neuron(
             If `low` is above 0 the setting is learned by factors, and else by sums.
         initial: The state at rest, a number for each variable, voltage first.
         fires: False if `y` is not spikes, so that no firing rate is aimed for or reported.
+        learn, shared, draw: As in `LIF`.
     """
     if not callable(step):
         raise TypeError(f"step must be a function of (settings, state, x); got {step!r}")
@@ -46,14 +50,7 @@ def Neuron(
     settings = dict(settings or {})
     for name in settings.keys() & _TAKEN:
         raise ValueError(f"a setting cannot be named {name!r}, which the layers use themselves")
-    declared = tuple(_checked_range(*entry, settings) for entry in (ranges or {}).items())
+    declared = tuple(checked_range(*entry, settings) for entry in (ranges or {}).items())
     at_rest = tuple(map(float, initial))
     dynamics = core.UserDynamics(step, tuple(settings), at_rest, bool(fires), declared)
-    return neuron_layer("Neuron", dynamics, settings, learn, dt)
-
-
-def _checked_range(name: str, ends: Any, settings: Mapping[str, Any]) -> tuple[str, float, float]:
-    checks.one_of("each name in ranges", name, settings)
-    if np.shape(ends) != (2,) or not as_numbers(ends, f"the range of {name}")[0] < ends[1]:
-        raise ValueError(f"the range of {name} must be (low, high), with low < high; got {ends!r}")
-    return name, float(ends[0]), float(ends[1])
+    return neuron_layer("Neuron", dynamics, settings, Learning(learn, shared, None, draw), dt)

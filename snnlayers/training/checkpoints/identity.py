@@ -15,7 +15,9 @@ from ...data import HeidelbergFile
 from ...io.descriptions import describe_layer
 from ...timing.names import kind_of
 from ..tasks.batches import Examples
+from ..tasks.loaders import Loaded
 from ..tasks.objectives import name_of
+from ..tasks.targets import with_marks
 from .replay import replayable
 
 OPTIMIZER_SETTINGS = ("learn_rate", "b1", "b2", "eps", "L2", "grad_clip")
@@ -39,6 +41,7 @@ class Identity:
         options: Mapping[str, Any],
     ) -> None:
         self.model, self.optimizer, self.plan = model, optimizer, plan
+        self.loaders = [part.data for part in sets if isinstance(part, Loaded)]
         self._of_the_call = {name: _describe(option) for name, option in options.items()}
         self._of_the_call |= {f"the {part.name} data": _digest_data(part) for part in sets}
         weights = [node.get_param(name) for node in model.walk() for name in node.param_names]
@@ -97,6 +100,10 @@ def _flattened(name: str, data: Any) -> Iterator[tuple[str, str]]:
 
 def _describe(option: Any) -> str:
     """A function is known by its name and by what is written in it."""
+    if isinstance(option, Mapping):
+        return str({name: _describe(one) for name, one in option.items()})
+    if isinstance(option, list | tuple | np.ndarray):
+        return str(list(map(_describe, option)))
     if isinstance(option, partial):
         return (
             f"{_describe(option.func)} with {_numbers([*option.args, *option.keywords.values()])}"
@@ -108,6 +115,10 @@ def _describe(option: Any) -> str:
 
 
 def _outside_numbers(option: Any) -> list[Any]:
+    if isinstance(option, Mapping | list | tuple):
+        return list(
+            map(_outside_numbers, option.values() if isinstance(option, Mapping) else option)
+        )
     if not inspect.isfunction(option):
         return []
     known = inspect.getclosurevars(option)
@@ -121,6 +132,8 @@ def _numbers(values: Iterable[Any]) -> list[Any]:
 
 def _digest_data(examples: Examples) -> str:
     inputs, targets = examples.inputs, examples.targets
+    if isinstance(examples, Loaded):  # it may shuffle and change its samples
+        return f"{len(examples)} loaded samples of {inputs[0].shape[-1]} features"
     if isinstance(inputs, HeidelbergFile):
         with inputs.path.open("rb") as file:
             content = hashlib.file_digest(file, "sha256").digest()
@@ -132,7 +145,7 @@ def _digest_data(examples: Examples) -> str:
 
 def _digest(arrays: Iterable[Any]) -> str:
     digest = hashlib.sha256()
-    for array in map(np.asarray, arrays):
+    for array in (np.asarray(with_marks(array)) for array in arrays):
         digest.update(f"{array.shape} {array.dtype}".encode())
         digest.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
     return f"checksum {digest.hexdigest()[:12]}"

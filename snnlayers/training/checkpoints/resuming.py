@@ -2,6 +2,7 @@
 
 import glob
 import random
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -74,11 +75,20 @@ class Checkpoint:
             },
             "schedules": {name: replay.position for name, replay in schedules.items()},
             "random": [np.random.get_state(), random.getstate()],
+            "loaders": [generator.get_state().numpy() for generator in self._generators()],
             "history": asdict(self.run.history),
             "best": [self.run.best_rank, self.run.best],
             "has_stopped": self.run.has_stopped,
         }
         write_whole(self.path, srsly.msgpack_dumps(state))
+
+    def _generators(self) -> list[Any]:
+        """Those from which PyTorch's loaders may shuffle."""
+        if not self.identity.loaders or "torch" not in sys.modules:
+            return []
+        torch = sys.modules["torch"]
+        own = [getattr(loader, "generator", None) for loader in self.identity.loaders]
+        return [torch.default_generator, *(one for one in own if isinstance(one, torch.Generator))]
 
     def _tables(self) -> dict[str, dict]:
         tables = {name: getattr(self.optimizer, name, None) for name in _OPTIMIZER_STATE}
@@ -99,6 +109,8 @@ class Checkpoint:
         of_numpy, (version, words, spare) = state["random"]
         np.random.set_state(tuple(of_numpy))  # type: ignore[arg-type]
         random.setstate((version, tuple(words), spare))
+        for generator, saved in zip(self._generators(), state.get("loaders", ()), strict=False):
+            generator.set_state(sys.modules["torch"].from_numpy(saved.copy()))
         if is_finished:
             say(f"The run in {self.path} had finished after epoch {n_done}: this is its result.")
         else:

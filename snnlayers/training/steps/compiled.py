@@ -21,9 +21,11 @@ from ...kernels.dispatch import BACKEND
 from ...programs.base import Options
 from ...programs.layer import LayerParams, ModelProgram
 from ...timing.stamps import can_stamp, reporting
+from ..schedules import Factors
 from ..tasks.losses import Metric
 from ..tasks.objectives import BuiltIn
-from ..tasks.rows import check_lengths, read_targets
+from ..tasks.rows import check_lengths
+from ..tasks.targets import read_targets
 from .compiling import compiled_step
 from .program import Batches, Carried, Plan
 from .residence import Residence, has_tied_arrays
@@ -69,7 +71,14 @@ class CompiledSteps:
             return 1
         return max(1, min(_MOST_STEPS, _MOST_BYTES // max(1, batch.nbytes)))
 
-    def take(self, X: Any, targets: Any, factors: Sequence[float], room: int = 1) -> Taken | None:
+    def take(
+        self,
+        X: Any,
+        targets: Any,
+        factors: Sequence[Factors],
+        room: int,
+        meanwhile: Callable[[], None] | None,
+    ) -> Taken | None:
         """A step for each factor on the rate, on equal shares of the samples.
 
         It stops before a step that would go wrong. With None, this model or this batch cannot be
@@ -108,6 +117,8 @@ class CompiledSteps:
             except (TypeError, ValueError, IndexError):
                 self._refused.add(case)
                 return None
+            if meanwhile is not None:
+                meanwhile()
             with reporting(plan.program, self.model, padded, count):
                 figures, y = self._run(plan, partial(step, *arguments), layers, slots, count)
         scores, norms = np.split(figures, [1 + len(plan.metrics)], axis=1)
@@ -139,7 +150,7 @@ class CompiledSteps:
         slots: list[Slot],
         placed: Arguments,
         truths: Host,
-        factors: Sequence[float],
+        factors: Sequence[Factors],
         room: int,
     ) -> tuple:
         """Those of `one_step` or, with room for more, of `many_steps`."""

@@ -13,6 +13,7 @@ from thinc.api import Model
 from ...arrays import Host
 from ...bridge.routes.functional import labelled, params_by_label
 from ...bridge.updates import framework_shims
+from ..schedules import Factors, factor_table
 from .slots import Slot
 from .update_rules import Entry, OptaxRule, Rule, Settings
 
@@ -50,9 +51,11 @@ class OptaxOptimizer:
     def state(self, slots: list[Slot]) -> Any:
         return self.optax_state
 
-    def settings(self, slots: list[Slot], factors: Sequence[float]) -> Host:
+    def settings(self, slots: list[Slot], factors: Sequence[Factors]) -> Host:
         table = np.zeros((len(factors), len(Settings._fields), len(slots)), np.float32)
-        table[:, Settings._fields.index("step_size")] = np.array(factors)[:, None]
+        table[:, Settings._fields.index("step_size")] = factor_table(
+            [slot.name for slot in slots], factors
+        )
         return table
 
     def advance(self, slots: list[Slot], state: Any, n_steps: int) -> None:

@@ -19,7 +19,7 @@ from ...programs.layer import Keys, ModelProgram, Params
 from ...programs.nested import Chain, lengths_for
 from ...timing.stamps import stamp_optimizer
 from ..tasks.objectives import BuiltIn
-from ..tasks.rows import TracedOutput, count_rows
+from ..tasks.rows import TracedOutput
 from .update_rules import Rule, update
 
 
@@ -126,11 +126,13 @@ def _find_on_each_device(plan: Plan, others: Params, carried: Carried, batch: Ba
     def on_one(others: Params, carried: Carried, batch: Batches) -> Slopes:
         keys = jax.tree.map(partial(jax.random.fold_in, data=jax.lax.axis_index(AXIS)), batch.keys)
         found = _find_slopes(alone, others, carried, batch._replace(keys=keys))
-        n_rows = count_rows(_with_lengths(plan, found.y, batch), plan.loss.task.is_per_step)
-        means, restore = ravel_pytree((found.gradients, found.scores))
-        total = jax.lax.psum(jnp.append(jnp.where(n_rows > 0, n_rows * means, 0), n_rows), AXIS)
-        gradients, scores = restore(total[:-1] / total[-1])
-        return Slopes(gradients, scores, {}, found.y)
+        given = _with_lengths(plan, found.y, batch), batch.targets
+        counts = jnp.array([one.count(*given) for one in (plan.loss, *plan.metrics)], jnp.float32)
+        sums = [_times(counts[0], mean) for mean in found.gradients], _times(counts, found.scores)
+        message, restore = ravel_pytree((*sums, counts))
+        gradients, scores, counts = restore(jax.lax.psum(message, AXIS))
+        counts += counts == 0
+        return Slopes([total / counts[0] for total in gradients], scores / counts, {}, found.y)
 
     assert plan.placement.partition is not None
     whole, rows = PartitionSpec(), PartitionSpec(AXIS)
@@ -140,6 +142,10 @@ def _find_on_each_device(plan: Plan, others: Params, carried: Carried, batch: Ba
     }
     on_all = jax.shard_map(on_one, mesh=plan.placement.partition.mesh, check_vma=False, **specs)
     return on_all(others, carried, batch)
+
+
+def _times(count: Array, mean: Array) -> Array:
+    return jnp.where(count > 0, count * mean, 0)
 
 
 def _with_lengths(plan: Plan, y: Array, batch: Batches) -> TracedOutput:

@@ -17,6 +17,8 @@ from ...bridge.thinc_internals import forward_of
 from ...bridge.updates import framework_shims
 from ..health import Health
 from ..process_group import ProcessGroup
+from ..rates import RatesByName
+from ..schedules import DEFAULT, Factors
 from ..tasks.goal import Goal
 from .optax_optimizer import is_optax
 from .residence import Residence, clear_gradient, has_tied_arrays, write_param
@@ -34,7 +36,7 @@ class StagedSteps:
         self.goal, self.health, self.group = goal, health, ProcessGroup(model)
         self._compiler = Compiler(Route(pads_batch=False, is_private=True))
 
-    def take(self, X: Any, targets: Any, factor: float, when: str) -> list[float]:
+    def take(self, X: Any, targets: Any, factor: Factors, when: str) -> list[float]:
         """The loss and the metrics. A step that fails leaves no gradient behind."""
         try:
             figures = self._go_back(X, targets, when)
@@ -64,7 +66,7 @@ class StagedSteps:
         self.health.check_gradients()
         return figures
 
-    def _update(self, factor: float) -> None:
+    def _update(self, factor: Factors) -> None:
         layers = list(self.model.walk())
         slots = [Slot(layer, name) for layer in layers for name in layer.grad_names]
         # A subclass, such as `profile` makes, may do more in its `finish_update`.
@@ -76,14 +78,17 @@ class StagedSteps:
         if self.residence is not None and (is_optax(self.optimizer) or (slots and not needs_thinc)):
             return self._update_compiled(self.residence, slots, factor)
         rate = self.optimizer.learn_rate
-        self.optimizer.learn_rate = rate * factor
+        self.optimizer.learn_rate = rate * factor[DEFAULT]
+        by_name: Any = RatesByName(
+            self.optimizer, {name: rate * own for name, own in factor.items()}
+        )
         try:
-            self.model.finish_update(self.optimizer)
+            self.model.finish_update(by_name if len(factor) > 1 else self.optimizer)
         finally:
             self.optimizer.learn_rate = rate
         self.optimizer.step_schedules()
 
-    def _update_compiled(self, residence: Residence, slots: list[Slot], factor: float) -> None:
+    def _update_compiled(self, residence: Residence, slots: list[Slot], factor: Factors) -> None:
         """The weights are needed on the host, so only the optimizer's state stays on the device."""
         optimizer = residence.optimizer
         with residence.lock:

@@ -2,7 +2,7 @@
 
 import signal
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -13,6 +13,7 @@ from ...arrays import Host
 from ...bridge.routes.running import PLAIN
 from ...bridge.routes.sharding import sharded_layers
 from ..health import Health
+from ..schedules import Factors
 from ..tasks.goal import Goal
 from ..tasks.objectives import BuiltIn
 from .compiled import CompiledSteps
@@ -55,16 +56,25 @@ class Stepper:
         return 1 if self._compiled is None else self._compiled.pace
 
     def take(
-        self, X: Any, targets: Any, factors: Sequence[float], room: int = 1, when: str = ""
+        self,
+        X: Any,
+        targets: Any,
+        factors: Sequence[Factors],
+        room: int = 1,
+        when: str = "",
+        meanwhile: Callable[[], None] | None = None,
     ) -> Host:
         """A step for each factor on the rate, or at least one, on equal shares of the samples.
 
         It gives a row of the loss and the metrics for each. `room` is the most that a call like
-        this may be given.
+        this may be given. `meanwhile` is called if the step is compiled, once that has drawn its
+        random numbers and is about to run.
         """
         with _deferring_ctrl_c():
             taken = (
-                None if self._compiled is None else self._compiled.take(X, targets, factors, room)
+                None
+                if self._compiled is None
+                else self._compiled.take(X, targets, factors, room, meanwhile)
             )
             if taken is not None and len(taken.scores):
                 self.health.check_norms([slot.layer for slot in taken.slots], taken.norms)

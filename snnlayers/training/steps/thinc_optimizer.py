@@ -13,6 +13,7 @@ from ...bridge.tripwire import class_of
 from ..checkpoints.identity import OPTIMIZER_SETTINGS
 from ..checkpoints.replay import replayable
 from ..rates import LearnRates
+from ..schedules import Factors, factor_table
 from .slots import Slot
 from .update_rules import Moments, Rule, Settings, ThincRule
 
@@ -67,7 +68,7 @@ class ThincOptimizer:
     def state(self, slots: list[Slot]) -> list[Moments]:
         return [self._held[slot.key][0] for slot in slots]
 
-    def settings(self, slots: list[Slot], factors: Sequence[float]) -> Host:
+    def settings(self, slots: list[Slot], factors: Sequence[Factors]) -> Host:
         """(steps, `Settings`, slots). The schedules stay where they are, until `advance`."""
         now, ahead = _SCHEDULED(self.inner), len(factors)
         scheduled = np.tile(np.array(now, float), (ahead, 1))
@@ -75,7 +76,7 @@ class ThincOptimizer:
             for name, replay in replayable(self.inner).items():
                 scheduled[1:, OPTIMIZER_SETTINGS.index(name)] = replay.next_values(ahead - 1)
         rate, b1, b2, eps, L2, clip = scheduled.T[:, :, None]
-        rate = rate * np.array(factors)[:, None]
+        rate = rate * factor_table([slot.name for slot in slots], factors)
         if isinstance(self.given, LearnRates):
             rate = rate * [self.given.scale_of(slot.key) for slot in slots]
         count = np.arange(1, ahead + 1)[:, None] + [self._held[slot.key][1] for slot in slots]

@@ -1,16 +1,16 @@
 """Taking batches from `(X, targets)`."""
 
 from collections.abc import Iterator
-from numbers import Real
+from functools import partial
 from typing import Any
 
 import numpy as np
-from thinc.types import Padded, Ragged
 
 from ...arrays import Host, aligned_empty, as_numbers
-from ...bridge.batches.sequences import unpack
 from ...data import HeidelbergFile, SpikeDataset
 from ...data.dataset import renumbered
+from ..process_group import ProcessGroup
+from .targets import as_list, each_array, read_labels
 
 _MOST_SAMPLED = 64
 
@@ -21,17 +21,17 @@ class Examples:
     Labels that are names are held as their places in `names`.
     """
 
-    def __init__(self, data: Any, name: str) -> None:
+    def __init__(self, data: Any, name: str, ignore_label: Any = None) -> None:
         if isinstance(data, HeidelbergFile | SpikeDataset):
             data = data, data.labels
         if not isinstance(data, tuple | list) or len(data) != 2:
             raise ValueError(
-                f"{name} must be a pair (X, labels or targets), or a data set; "
+                f"{name} must be a pair (X, labels or targets), a data set or a loader; "
                 f"got {type(data).__name__}"
             )
         self.name, self.bin_width = name, getattr(data[0], "bin_width", None)
         self.inputs = _read_inputs(data[0], name)
-        self.targets, self.names = _read_targets(data[1], name)
+        self.targets, self.names = read_labels(data[1], name, ignore_label)
         self.has_numbers = self.names is None
         """Whether the labels came as numbers, which serve a model that has no names."""
         if isinstance(data[0], HeidelbergFile | SpikeDataset) and data[1] is data[0].labels:
@@ -57,10 +57,7 @@ class Examples:
     def renumber(self, names: list[str]) -> None:
         """Number the classes as `names` does."""
         assert self.names is not None
-        if isinstance(self.targets, list):
-            self.targets = [renumbered(tags, self.names, names) for tags in self.targets]
-        else:
-            self.targets = renumbered(self.targets, self.names, names)
+        self.targets = each_array(partial(renumbered, own=self.names, names=names), self.targets)
         self.names = names
 
     def take(self, indices: Host) -> tuple[Any, Any]:
@@ -82,8 +79,21 @@ class Examples:
     def sample(self, batch_size: int) -> tuple[Any, Any]:
         return self.take(self.sampled_indices(batch_size))
 
-    def batches(self, sizes: list[int]) -> Iterator[tuple[Any, Any]]:
-        return map(self.take, np.split(np.arange(len(self)), np.cumsum(sizes)[:-1]))
+    def batch_sizes(self, group: ProcessGroup, size: int) -> list[int]:
+        return group.batch_sizes(len(self), size)
+
+    def batches(self, sizes: list[int], shuffle: bool = False) -> Iterator[tuple[Any, Any]]:
+        order = np.random.permutation(len(self)) if shuffle else np.arange(len(self))
+        return map(self.take, np.split(order, np.cumsum(sizes)[:-1]))
+
+
+def joined(parts: list[Any]) -> Any:
+    """Batches as one: an array if they fit together, and else a list of samples."""
+    if not all(
+        isinstance(part, np.ndarray) and part.shape[1:] == parts[0].shape[1:] for part in parts
+    ):
+        return [sample for part in parts for sample in part]
+    return (np.ma if any(map(np.ma.isMaskedArray, parts)) else np).concatenate(parts)
 
 
 def _read_inputs(part: Any, name: str) -> Any:
@@ -91,7 +101,7 @@ def _read_inputs(part: Any, name: str) -> Any:
         return part
     if isinstance(part, SpikeDataset):
         return part.spikes
-    samples = _as_list(part)
+    samples = as_list(part)
     if samples is not None and np.ndim(samples[0]) in (2, 4):
         return samples
     if samples is not None and len(set(map(np.shape, samples))) > 1:
@@ -100,47 +110,6 @@ def _read_inputs(part: Any, name: str) -> Any:
             f"got {np.shape(samples[0])}"
         )
     return np.atleast_1d(as_numbers(part if samples is None else samples, name))
-
-
-def _read_targets(part: Any, name: str) -> tuple[Any, list[str] | None]:
-    if part is None:
-        raise ValueError(f"{name} has no labels or targets")
-    samples = _as_list(part)
-    if samples is None or (np.ndim(samples[0]) == 1 and len(set(map(len, samples))) == 1):
-        return _numbered(part if samples is None else samples, name)
-    steps, names = _numbered(np.concatenate([np.asarray(sample) for sample in samples]), name)
-    return np.split(steps, np.cumsum(list(map(len, samples)))[:-1]), names
-
-
-def _as_list(part: Any) -> list[Any] | None:
-    """The samples of any container that holds an array for each."""
-    if isinstance(part, Padded | Ragged):
-        batch = unpack(part)
-        return [x[:n] for x, n in zip(batch.data, batch.all_lengths(), strict=True)]
-    holds_objects = getattr(part, "dtype", None) == "O" and np.ndim(part) == 1
-    if isinstance(part, list | tuple) or holds_objects:
-        return list(part) if len(part) and np.ndim(next(iter(part))) else None
-    return None
-
-
-def _numbered(values: Any, name: str) -> tuple[Host, list[str] | None]:
-    """Numbers as they are, and text as places among the sorted names."""
-    if np.asarray(values).dtype.kind not in "OSUT":
-        return np.atleast_1d(as_numbers(values, f"the targets of {name}")), None
-    objects = np.atleast_1d(np.asarray(values, object))  # NumPy would turn a NaN into "nan"
-    entries = [v.decode() if isinstance(v, bytes) else v for v in objects.flat]
-    are_names = any(isinstance(entry, str) for entry in entries)
-    for place, entry in enumerate(entries):
-        if not isinstance(entry, str if are_names else Real | np.bool_):
-            raise ValueError(
-                f"the labels of {name} must be all names or all numbers; got {entry!r} for "
-                f"sample {np.unravel_index(place, objects.shape)[0]}"
-            )
-    array = np.reshape(entries, objects.shape)
-    if not are_names:
-        return array, None
-    names, places = np.unique(array, return_inverse=True)
-    return places.reshape(objects.shape), names.tolist()
 
 
 def _take(part: Any, indices: Host) -> Any:

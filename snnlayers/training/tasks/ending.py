@@ -6,8 +6,10 @@ from typing import Any, Literal
 from thinc.api import Model
 
 from ...bridge.batches.sequences import unpack
+from ...bridge.models.gradient_kinds import Carried, carried_out
 from ...bridge.models.structure import DENSE, is_with_time, program_of, stock_kind
 from ...core.masking import has_time
+from ...programs.encoders import PadProgram
 from ...programs.glm import GLMProgram
 from ...programs.readouts import FirstSpikeProgram, ReadoutProgram, ReduceProgram
 from ...programs.spiking import SpikingProgram
@@ -33,6 +35,8 @@ class Ending:
     """None if the targets are to decide it."""
     n_steps: int | None
     """The longest output's, or None if there is one row for each sample."""
+    carries: Carried = None
+    dt: float = 1.0
 
     @property
     def is_glm(self) -> bool:
@@ -47,7 +51,9 @@ class Ending:
 
 def ending_of(model: Model, n_input_steps: int | None) -> Ending:
     row = _row(model)
-    return Ending(*_kind(row[-1] if row else model), _width(row), _steps(model, n_input_steps))
+    kind, sizes = _kind(row[-1] if row else model), (_width(row), _steps(model, n_input_steps))
+    steps = [program.dt for program in map(program_of, model.walk()) if hasattr(program, "dt")]
+    return Ending(*kind, *sizes, carried_out(model), steps[-1] if steps else 1.0)
 
 
 def way_to_the_end(model: Model) -> list[Model]:
@@ -92,6 +98,8 @@ def _width(row: list[Model]) -> int | None:
 
 def _steps(model: Model, n_steps: int | None) -> int | None:
     program = program_of(model)
+    if isinstance(program, PadProgram) and n_steps:
+        return n_steps + round(program.duration / program.dt)
     if program is not None and not isinstance(program, SpikingProgram):
         return (n_steps or getattr(program, "n_steps", None)) if program.keeps_time else None
     if stock_kind(model).startswith("reduce_"):

@@ -1,21 +1,28 @@
 """The loss and the metrics of one call of `fit`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from thinc.api import Model
 
+from ... import checks
+from ...arrays import Host
+from ..process_group import ProcessGroup
 from .batches import Examples
 from .losses import Loss, Metric
 from .objectives import (
     LOWER_IS_BETTER,
     THINCS_LOSSES,
     BuiltIn,
+    built_in_metric,
     known_loss,
     known_metric,
-    loss_for,
+    listed_metrics,
     name_of,
+    options_of,
+    thincs_loss,
 )
 from .preparing import (
     adapt,
@@ -25,6 +32,7 @@ from .preparing import (
     task_for,
     try_out,
 )
+from .targets import LEFT_OUT, read_targets
 from .task import Task
 
 
@@ -32,10 +40,11 @@ from .task import Task
 class Goal:
     loss: Loss
     metrics: dict[str, Metric]
-    """Under their names in a `History`: "accuracy" for classes, and the user's "metric"."""
+    """By their keys for `History.append`. Those that can be compiled come first."""
     loss_name: str
     metric_name: str
     is_lower_better: bool = False
+    task: Task | None = None
 
     def rank(self, scores: dict[str, float]) -> list[float]:
         """Higher for a better epoch."""
@@ -44,11 +53,19 @@ class Goal:
 
 
 def prepare(
-    model: Model, sets: Sequence[Examples], batch_size: int, loss: Any, metric: Any
+    model: Model,
+    sets: Sequence[Examples],
+    batch_size: int,
+    loss: Any,
+    metric: Any,
+    class_weights: Any = None,
 ) -> Goal:
     """Initialise the model, check it against all the data, and note on it what the data says."""
-    loss_name, metric_name = known_loss(loss), known_metric(metric)
+    loss_name, metrics = known_loss(loss), listed_metrics(metric)
+    metric_name = next(filter(None, map(known_metric, metrics.values())), None)
     asked, is_own_loss = loss_name or metric_name, loss is not None and loss_name is None
+    if class_weights is not None and (is_own_loss or isinstance(loss, THINCS_LOSSES)):
+        raise ValueError('class_weights is for the built-in losses, such as "cross_entropy"')
     names = class_names_of(model) or list(getattr(loss, "names", None) or ()) or sets[0].names
     adapt(model, sets, names)
     if sets[0].names is not None:
@@ -66,7 +83,10 @@ def prepare(
                 raise
             task = None  # the user's loss alone knows what its outputs and targets mean
             break
-    goal = _goal(task, loss, loss_name, metric, metric_name)
+    weights = None
+    if class_weights is not None and task is not None:
+        weights = _class_weights(class_weights, task, sets[0], names, ProcessGroup(model))
+    goal = _goal(task, loss, metrics, weights)
 
     model.attrs["loss"] = goal.loss_name
     if sets[0].names is not None:
@@ -77,19 +97,57 @@ def prepare(
 
 
 def _goal(
-    task: Task | None, loss: Any, loss_name: str | None, metric: Any, metric_name: str | None
+    task: Task | None, loss: Any, listed: dict[str, Any], weights: tuple[float, ...] | None
 ) -> Goal:
-    metrics = {"metric": metric} if callable(metric) else {}
+    first, loss_name = next(iter(listed), None), known_loss(loss)
+    metrics = {"metric" if name == first else f"metric {name}": one for name, one in listed.items()}
     if task is None:
-        return Goal(loss, metrics, name_of(loss), name_of(metric or loss))
+        return Goal(loss, metrics, name_of(loss), first or name_of(loss))
     if loss is None or loss_name:
         loss_name = loss_name or task.default_loss()
-        is_thincs = isinstance(loss, THINCS_LOSSES)
-        loss = loss_for(task, loss_name, loss) if is_thincs else BuiltIn(task, loss_name)
+        task.check_trains_with(loss_name)
     usual = task.default_metric(loss_name)
-    if task.has_classes:
-        metrics = {"accuracy": BuiltIn(task, usual, is_metric=True)} | metrics
-    if metric_name:
-        metrics["metric"] = BuiltIn(task, metric_name, is_metric=True)
-    chosen = metric_name or (name_of(metric) if callable(metric) else usual)
-    return Goal(loss, metrics, loss_name or name_of(loss), chosen, metric_name in LOWER_IS_BETTER)
+    is_lower_better = known_metric(metrics.get("metric")) in LOWER_IS_BETTER
+    metrics = {
+        key: one if callable(one) else built_in_metric(task, one, loss_name, loss)
+        for key, one in (({"accuracy": usual} if task.has_classes else {}) | metrics).items()
+    }
+    metrics = dict(sorted(metrics.items(), key=lambda entry: not isinstance(entry[1], BuiltIn)))
+    if isinstance(loss, THINCS_LOSSES):
+        loss = thincs_loss(task, loss)
+    elif loss_name:
+        loss = BuiltIn(task, loss_name, False, options_of(loss), weights)
+    return Goal(loss, metrics, loss_name or name_of(loss), first or usual, is_lower_better, task)
+
+
+def _class_weights(
+    given: Any, task: Task, examples: Examples, names: list[str] | None, group: ProcessGroup
+) -> tuple[float, ...]:
+    if not task.has_classes or (task.form == "binary" and task.width > 1):
+        raise ValueError("class_weights needs classes, of which a sample or a step has one")
+    size = max(2, task.width)
+    if isinstance(given, str):
+        checks.one_of("class_weights", given, ("balanced",))
+        counts = group.total(_count_classes(task, examples.targets, size))
+        given = counts.sum() / np.count_nonzero(counts) / np.maximum(counts, 1)
+    elif isinstance(given, Mapping):
+        places = dict(zip([*range(size), *(names or ())], [*range(size)] * 2, strict=False))
+        named = {places[checks.one_of("each class", key, places)]: w for key, w in given.items()}
+        given = [named.get(number, 1.0) for number in range(size)]
+    if np.shape(given) != (size,) or not np.any(given):
+        raise ValueError(
+            f"class_weights must have a number for each of {size} classes, and not only 0; "
+            f"got {given!r}"
+        )
+    return tuple(
+        checks.non_negative("each of class_weights", w) for w in np.asarray(given).tolist()
+    )
+
+
+def _count_classes(task: Task, targets: Any, size: int) -> Host:
+    batch = read_targets(targets)
+    values = batch.data if batch.lengths is None else batch.valid_rows(batch.data)
+    values = values[values != LEFT_OUT]
+    if task.form not in ("labels", "binary"):
+        values = values.reshape(-1, size).argmax(axis=1)
+    return np.bincount(values.astype(int), minlength=size)

@@ -10,8 +10,8 @@ from thinc.api import Model
 
 from ... import checks
 from ...analysis.trials import keeping_random_state
+from ...bridge.adapter import check_gradient_kinds
 from ...bridge.batches.sequences import unpack
-from ...bridge.models.first_calls import check_gradient_kinds
 from ...bridge.models.structure import needs_floats, program_of, stock_kind
 from ...bridge.models.time_axis import guarded
 from ...bridge.routes.side_channel import Observer
@@ -21,7 +21,8 @@ from ...timing.benchmark import untimed
 from ..process_group import ProcessGroup
 from .batches import Examples
 from .ending import Ending, ending_of, way_to_the_end
-from .rows import check_lengths, read_targets
+from .rows import check_lengths
+from .targets import read_targets
 from .task import Task, decide
 
 

@@ -9,12 +9,13 @@ import numpy as np
 from jax import Array
 
 from ...arrays import Host
-from ...bridge.batches.sequences import Batch, unpack
+from ...bridge.batches.sequences import unpack
 from ...core.masking import valid_steps
 from ...core.signals.reductions import reduce_steps
 from ...core.types import Lengths
 from ...layers.shaping.reduce_time import reduce_time
 from ...programs.nested import lengths_for
+from .targets import LEFT_OUT, read_targets
 
 
 class TracedOutput(NamedTuple):
@@ -24,13 +25,22 @@ class TracedOutput(NamedTuple):
     lengths: Lengths
 
 
+class Weighing(NamedTuple):
+    """Targets, with how a loss is to count them."""
+
+    targets: Any
+    class_weights: tuple[float, ...] | None = None
+    at_every_step: bool = False
+    """Whether each sample's one target holds for all of its steps."""
+
+
 class Rows(NamedTuple):
-    """NumPy rows leave padding out. Traced ones must keep it, and `valid` is 0 there."""
+    """NumPy rows leave padding out. Traced ones must keep it, and `weights` is 0 there."""
 
     guesses: Any
     truths: Any
-    valid: Any
-    count: Any
+    weights: Any
+    """A column, or None if all rows count alike."""
     restore: Callable[[Any], Any]
     """From rows to the form of the outputs."""
 
@@ -42,17 +52,27 @@ class Rows(NamedTuple):
     def xp(self) -> Any:
         return jnp if self.is_traced else np
 
+    @property
+    def count(self) -> Any:
+        return len(self.guesses) if self.weights is None else self.weights.sum()
+
+    def weighted(self, values: Any) -> Any:
+        if self.weights is None:
+            return values
+        return self.xp.where(self.weights == 0, 0, values) * self.weights
+
     def mean(self, values: Any) -> Any:
         """The sum of each row of `values`, averaged over the rows."""
         if self.is_traced:
-            return jnp.where(self.valid, values, 0).sum() / self.count
-        return float(values.sum(dtype=np.float64) / self.count)
+            return self.weighted(values).sum() / self._divisor()
+        return float(self.weighted(values).sum(dtype=np.float64) / self._divisor())
 
     def gradient(self, slopes: Any) -> Any:
         """That of such a mean, from the slope of each value."""
-        return self.restore(
-            (jnp.where(self.valid, slopes, 0) if self.is_traced else slopes) / self.count
-        )
+        return self.restore(self.weighted(slopes) / self._divisor())
+
+    def _divisor(self) -> Any:
+        return self.count + (self.count == 0)
 
     def checked(self, values: Any, allowed: Any, message: str) -> Any:
         """`values`, if all are `allowed`. A trace cannot raise, and gives NaN for the others."""
@@ -65,53 +85,64 @@ class Rows(NamedTuple):
 
 def as_rows(outputs: Any, targets: Any) -> Rows:
     """One number for a row of several outputs is a label, and comes back as a one-hot row."""
-    if isinstance(outputs, TracedOutput):
-        return _traced_rows(outputs, targets)
-    batch, given = unpack(outputs), read_targets(targets)
-    truths = _beside(batch.data.shape, given.data)
-    if batch.lengths is not None or given.lengths is not None:
+    weighing = targets if isinstance(targets, Weighing) else Weighing(targets)
+    rows = (_traced_rows if isinstance(outputs, TracedOutput) else _host_rows)(outputs, weighing)
+    xp, truths, width = rows.xp, rows.truths, rows.guesses.shape[1]
+    is_given = (truths != LEFT_OUT).all(axis=1, keepdims=True)
+    if rows.is_traced or not is_given.all():
+        weights = is_given.astype(np.float32) if rows.weights is None else rows.weights * is_given
+        truths, rows = xp.where(is_given, truths, 0), rows._replace(weights=weights)
+    if truths.shape[1] != width:
+        if not rows.is_traced:
+            check_labels(truths, width)
+        one_hot = truths == xp.arange(width)[None]
+        truths = xp.where(one_hot.any(axis=1, keepdims=True), one_hot, np.float32(np.nan))
+    if weighing.class_weights is not None:
+        by_class = np.array([weighing.class_weights], np.float32)
+        if width == 1:
+            own = by_class[:, :1] * (1 - truths) + by_class[:, 1:] * truths
+        else:
+            own = (truths * by_class).sum(axis=1, keepdims=True)
+        rows = rows._replace(weights=rows.weighted(own.astype(np.float32)))
+    return rows._replace(truths=truths if rows.is_traced else truths.astype(np.float32))
+
+
+def _host_rows(outputs: Any, weighing: Weighing) -> Rows:
+    batch, given = unpack(outputs), read_targets(weighing.targets)
+    truths = _beside(batch.data.shape, given.data, weighing.at_every_step)
+    if not weighing.at_every_step and (batch.lengths is not None or given.lengths is not None):
         check_lengths(batch.all_lengths(), given.all_lengths(), "in this batch, sample")
-    rows = batch.valid_rows(truths)
-    if truths.shape != batch.data.shape:
-        check_labels(rows, batch.data.shape[-1])
-        rows = rows == np.arange(batch.data.shape[-1])
 
     def restore(rows: Host) -> Any:
         return batch.repack(batch.from_rows(rows))
 
-    return Rows(batch.valid_rows(batch.data), rows.astype(np.float32), True, len(rows), restore)
+    return Rows(batch.valid_rows(batch.data), batch.valid_rows(truths), None, restore)
 
 
-def _traced_rows(outputs: TracedOutput, targets: Array) -> Rows:
+def _traced_rows(outputs: TracedOutput, weighing: Weighing) -> Rows:
     (y, lengths), width = outputs, outputs.data.shape[-1]
     if y.ndim not in (2, 3):
         raise ValueError("a compiled loss takes rows, or sequences of rows")
-    truths = _beside(y.shape, targets)
-    truths, guesses = truths.reshape(-1, truths.shape[-1]), y.reshape(-1, width)
-    if truths.shape != guesses.shape:
-        one_hot = truths == jnp.arange(width)[None]
-        truths = jnp.where(one_hot.any(axis=1, keepdims=True), one_hot, jnp.nan)
-    valid: Any = True
-    count: Any = len(guesses)
+    truths = _beside(y.shape, weighing.targets, weighing.at_every_step)
+    truths, guesses, weights = truths.reshape(-1, truths.shape[-1]), y.reshape(-1, width), None
     if lengths is not None:
         valid = valid_steps(lengths, y.shape[1] if y.ndim == 3 else 1).reshape(-1, 1)
-        guesses, count = jnp.where(valid, guesses, 1 / width), valid.sum()
-    return Rows(
-        guesses, truths, valid, count, lambda rows: TracedOutput(rows.reshape(y.shape), lengths)
-    )
+        guesses, weights = jnp.where(valid, guesses, 1 / width), valid.astype(np.float32)
+    return Rows(guesses, truths, weights, lambda rows: TracedOutput(rows.reshape(y.shape), lengths))
 
 
-def count_rows(outputs: TracedOutput, is_per_step: bool) -> Array:
-    """How many rows a loss averages over: the valid steps, or the samples."""
-    y, lengths = outputs
-    if lengths is None:
-        return jnp.asarray(len(y) * (y.shape[1] if is_per_step else 1))
-    return jnp.maximum(lengths, 0).sum() if is_per_step else (lengths >= 0).sum()
+def count_samples(outputs: Any) -> Any:
+    if not isinstance(outputs, TracedOutput):
+        return len(unpack(outputs).data)
+    return len(outputs.data) if outputs.lengths is None else (outputs.lengths >= 0).sum()
 
 
-def _beside(shape: tuple[int, ...], truths: Any) -> Any:
+def _beside(shape: tuple[int, ...], truths: Any, at_every_step: bool) -> Any:
     """Targets with the outputs' number of axes."""
     given = truths.shape
+    if at_every_step:
+        rows = truths.reshape(len(truths), 1, -1)
+        truths = rows.__array_namespace__().broadcast_to(rows, (len(rows), shape[1], rows.shape[2]))
     truths = truths[..., None] if given == shape[:-1] else truths
     if truths.shape not in (shape, (*shape[:-1], 1)):
         raise ValueError(f"targets must suit the model's output {shape}; got shape {given}")
@@ -138,13 +169,6 @@ def over_time(
     reduced, pull_back = jax.vjp(lambda y: reduce_steps(how, y, lengths), y)
     rows = TracedOutput(reduced, lengths_for(reduced, None, lengths))
     return rows, lambda gradient: TracedOutput(pull_back(gradient.data)[0], lengths)
-
-
-def read_targets(targets: Any) -> Batch:
-    """Like `unpack`, which takes no list of tags: one number for each step."""
-    if isinstance(targets, list | tuple) and len(targets) and np.ndim(targets[0]) == 1:
-        return unpack([np.asarray(tags)[:, None] for tags in targets])
-    return unpack(targets)
 
 
 def check_labels(labels: Host, n_classes: int | None) -> None:

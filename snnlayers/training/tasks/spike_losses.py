@@ -1,5 +1,7 @@
-"""Losses on what spiking outputs do over time, given a label for each sample."""
+"""Losses on what spiking outputs do over time."""
 
+import math
+from functools import partial
 from typing import Any
 
 from ... import checks
@@ -10,7 +12,7 @@ from .losses import (
     squared_error,
     surprise,
 )
-from .rows import TracedOutput, as_rows, elementwise, over_time
+from .rows import TracedOutput, as_rows, count_samples, elementwise, over_time
 
 
 def count_loss(spikes: Any, labels: Any) -> tuple[Any, float]:
@@ -45,6 +47,35 @@ def first_spike_loss(times: Any, labels: Any, scale: float = 0.5) -> tuple[Any, 
     chances, haste = softmax(logits), 0.003 * rows.truths
     loss = rows.mean(rows.truths * surprise(chances) - haste * logits)
     return rows.gradient((haste + rows.truths - chances) / scale), loss
+
+
+def van_rossum_loss(
+    spikes: Any, targets: Any, tau: float = 5.0, dt: float = 1.0
+) -> tuple[Any, float]:
+    """The squared distance of van Rossum (2001) between spike trains, and its gradient.
+
+    It is a mean over samples and neurons. A missing spike costs a half, and one that is `d` ms off
+    costs `1 - exp(-d / tau)`. `fit` fills in the model's `dt`.
+    """
+    decay = math.exp(-checks.positive("dt", dt) / checks.positive("tau", tau))
+    rows = as_rows(spikes, targets)
+    errors = rows.weighted(rows.guesses - rows.truths)
+    blurred = elementwise(partial(_blurred, decay), rows.restore(errors))
+    n_samples = count_samples(spikes)
+    slopes = as_rows(blurred, targets).guesses / errors.shape[1] / (n_samples + (n_samples == 0))
+    loss = (errors * slopes).sum() / 2
+    return rows.restore(rows.weighted(slopes)), loss if rows.is_traced else float(loss)
+
+
+def _blurred(decay: float, xp: Any, trains: Any) -> Any:
+    """`sum_s trains[s] * decay ** |t - s|`, by doubling the reach of two one-sided sums."""
+    if trains.ndim != 3:
+        raise ValueError(f"spike trains must be (batch, time, neurons); got shape {trains.shape}")
+    past = future = trains
+    for lag in (2**power for power in range((trains.shape[1] - 1).bit_length())):
+        past = past + decay**lag * xp.pad(past[:, :-lag], ((0, 0), (lag, 0), (0, 0)))
+        future = future + decay**lag * xp.pad(future[:, lag:], ((0, 0), (0, lag), (0, 0)))
+    return past + future - trains
 
 
 def first_spike_accuracy(times: Any, labels: Any) -> float:

@@ -10,16 +10,18 @@ import numpy as np
 
 from ...arrays import Host
 from ...bridge.batches.host import is_discrete
+from ...bridge.models.gradient_kinds import USE_INSTEAD
 from ...layers.readout import ONE_OUTPUT
 from .ending import Ending
 from .losses import are_probabilities
-from .rows import check_labels, read_targets
+from .rows import check_labels
+from .targets import LEFT_OUT, read_targets
 
 Form = Literal["labels", "one_hot", "marked", "probabilities", "binary", "values"]
 """In "marked" rows one class stands out, but not as 1 among 0s. "binary" is yes or no by output."""
 
 _FOR_CLASSES = {"cross_entropy", "count", "rate", "peak", "first_spike"}
-_FOR_CLASSES |= {"accuracy", "peak_accuracy"}
+_FOR_CLASSES |= {"accuracy", "peak_accuracy", "balanced_accuracy", "macro_f1"}
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,8 @@ class Task:
             )
         if self.ending.is_glm:
             return self.ending.kind
+        if self.ending.carries == "spike times" and self.is_per_step:
+            return "van_rossum"
         if self.has_classes and self.ending.kind == "sigmoid":
             return "count" if self.reduces_time else "bernoulli"
         if not self.has_classes:
@@ -59,12 +63,26 @@ class Task:
         if self.ending.is_glm:
             return "log_likelihood"
         if not self.has_classes:
-            return "mse"
+            return "van_rossum" if loss == "van_rossum" else "mse"
         return "peak_accuracy" if loss == "peak" else "accuracy"
+
+    def check_trains_with(self, loss: str) -> None:
+        """Refuse a loss that would spoil spike-time gradients."""
+        carries = self.ending.carries
+        if (carries == "spike times" and loss != "van_rossum") or (carries, loss) == (
+            "jumps",
+            "peak",
+        ):
+            raise ValueError(
+                f'the model has spike-time gradients, and the loss "{loss}" of its output has no '
+                f"derivative by a spike's time. {USE_INSTEAD}"
+            )
 
     def check_suits(self, name: str) -> None:
         """Refuse a loss or a metric whose figure would mean nothing."""
-        is_accuracy = name.endswith("accuracy")
+        is_accuracy = name.endswith(("accuracy", "f1"))
+        if name == "van_rossum" and not self.is_per_step:
+            raise ValueError("van_rossum needs targets that are spike trains, like the outputs")
         if name in _FOR_CLASSES and (
             self.form == "values" or (self.form in ("marked", "binary") and not is_accuracy)
         ):
@@ -90,7 +108,14 @@ def decide(ending: Ending, targets: object, asked: str | None, are_names: bool =
     rows = batch.data.reshape(-1, 1) if is_flat and batch.lengths is None else batch.data
     rows = rows.reshape(-1, rows.shape[-1]) if rows.ndim > 3 else batch.valid_rows(rows)
 
-    if ending.is_glm:
+    rows = _without_left_out(rows)
+    are_spike_trains = is_per_step and (asked == "van_rossum" or ending.carries == "spike times")
+    if are_spike_trains and ending.width not in (None, rows.shape[1]):
+        raise ValueError(
+            f"the targets must be spike trains like the model's {ending.width} outputs; "
+            f"got shape {batch.data.shape}"
+        )
+    if ending.is_glm or are_spike_trains:
         return Task("values", rows.shape[1], is_per_step, ending)
     if rows.shape[1] > 1:
         if ending.width not in (None, rows.shape[1]):
@@ -105,6 +130,17 @@ def decide(ending: Ending, targets: object, asked: str | None, are_names: bool =
         return Task(form, 1, is_per_step, ending)
     check_labels(numbers, ending.width)
     return Task(form, ending.width or max(int(numbers.max()), 1) + 1, is_per_step, ending)
+
+
+def _without_left_out(rows: Host) -> Host:
+    is_left_out = rows == LEFT_OUT
+    if not is_left_out.any():
+        return rows
+    if (is_left_out != is_left_out[:, :1]).any():
+        raise ValueError("a step or a sample is left out as a whole, so mask all of its targets")
+    if is_left_out.all():
+        raise ValueError("all the targets are left out")
+    return rows[~is_left_out[:, 0]]
 
 
 def _has_a_number_per_step(ending: Ending, targets: Host, asked: str | None) -> bool:
