@@ -51,7 +51,7 @@ def with_marks(targets: Any) -> Any:
     """With `LEFT_OUT` in place of any mask."""
     if not np.ma.isMaskedArray(targets):
         return targets
-    return targets.astype(np.result_type(targets, np.int32)).filled(LEFT_OUT)
+    return np.ma.filled(targets.astype(np.result_type(targets, np.int32)), LEFT_OUT)
 
 
 def _numbered_where_given(values: Any, name: str, ignored: Any) -> tuple[Host, list[str] | None]:
