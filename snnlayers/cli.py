@@ -22,6 +22,7 @@ from .profiling.report import Report
 from .recipes import classifier, delay_bench
 from .recipes.demo import run_demo
 from .recipes.profiling import profile_steps, read_samples
+from .recipes.published import Recipe, read_recipe, recipe_names, recipe_text
 from .timing.log import log_timings
 
 _FILES = "events laid out like SHD (.h5, .h5.gz), or binned arrays (.npz)"
@@ -59,19 +60,29 @@ def _parser() -> argparse.ArgumentParser:
     option("--test", type=Path, metavar="FILE", help="data to score the finished model on")
     option("--out", type=Path, metavar="FOLDER", help="where to save (default: NAME.model, here)")
     option("--overwrite", action="store_true", help="replace a model that is already there")
-    option("--epochs", type=int, default=20, help="default: 20")
-    option(
-        "--hidden", type=int, nargs="+", default=[128, 128], metavar="N", help="default: 128 128"
-    )
-    option("--max-delay", type=float, default=24, metavar="BINS", help="default: 24")
+    option("--recipe", metavar="NAME", help="one that `snnlayers recipe` lists, or a config file")
+    option("--epochs", type=int, help="default: 20, or the recipe's")
+    option("--hidden", type=int, nargs="+", metavar="N", help="default: 128 128")
+    option("--max-delay", type=float, metavar="BINS", help="default: 24")
     option("--bin-width", type=float, metavar="MS", help="default: 10, or that of an .npz file")
+    option(
+        "--pool", type=int, metavar="N", help="add up so many channels; default: 1, or the recipe's"
+    )
     option("--channels", type=int, metavar="N", help="default: as many as the files use")
     option(
-        "--valid", type=float, default=0.1, metavar="SHARE", help="picks the epoch; default: 0.1"
+        "--valid",
+        type=_share_or_file,
+        default=0.1,
+        metavar="SHARE",
+        help="or a file; it picks the epoch; default: 0.1",
     )
     option("--seed", type=int, default=0)
     _add_time_options(train, "s", "0")
     train.set_defaults(run=_train)
+
+    recipe = command("recipe", "List the published recipes, or print one to change it.")
+    recipe.add_argument("name", nargs="?", choices=recipe_names(), metavar="NAME")
+    recipe.set_defaults(run=_recipe)
 
     predict = command("predict", "Classify each sample of a file, as CSV on stdout.")
     predict.add_argument("model", type=Path, help="a folder written by `snnlayers train`")
@@ -113,6 +124,13 @@ def _add_time_options(command: argparse.ArgumentParser, unit: str, start: str) -
     command.add_argument("--start", type=ms_or_first, metavar="MS", help=where)
 
 
+def _share_or_file(text: str) -> float | Path:
+    try:
+        return float(text)
+    except ValueError:
+        return Path(text)
+
+
 def _times(args: argparse.Namespace) -> dict[str, Any]:
     given = {"time_unit": args.time_unit, "start": args.start}
     return {name: value for name, value in given.items() if value is not None}
@@ -131,34 +149,36 @@ def _train(args: argparse.Namespace) -> None:
         _train_into(out, args)
 
 
-def _train_into(out: Path, args: argparse.Namespace) -> None:
-    times = _times(args)
-    data = classifier.read_file(
-        args.file, bin_width=args.bin_width, n_channels=args.channels, **times
-    )
-    test = None
-    if args.test is not None:
-        inputs = classifier.describe(data) | {"n_channels": args.channels}
-        test = classifier.read_like(inputs, args.test, **times)
-        if test.labels is None or not len(test.labels):
-            raise ValueError(f"{args.test} has no labels to score the model by")
-        n_channels = max(data.spikes.shape[2], test.spikes.shape[2])
-        if (
-            data.spikes.shape[2] != test.spikes.shape[2]
-            and args.test.suffix == args.file.suffix == ".npz"
-        ):
-            raise ValueError(f"{args.file} and {args.test} differ in their number of channels")
-        data, test = data.with_channels(n_channels), test.with_channels(n_channels)
+def _recipe(args: argparse.Namespace) -> None:
+    print("\n".join(recipe_names()) if args.name is None else recipe_text(args.name).rstrip())
 
+
+def _recipe_for(args: argparse.Namespace) -> Recipe:
+    sizes = {
+        name: vars(args)[name] for name in ("hidden", "max_delay") if vars(args)[name] is not None
+    }
+    if args.recipe is None:
+        training = {"epochs": 20, "schedule": "one_cycle"}
+        return Recipe(classifier.default_model(**sizes), {}, training)
+    if sizes:
+        raise ValueError("a recipe has its own layers, so leave out --hidden and --max-delay")
+    return read_recipe(args.recipe)
+
+
+def _train_into(out: Path, args: argparse.Namespace) -> None:
     fix_random_seed(args.seed)
-    model = classifier.train_classifier(
-        data,
-        hidden=args.hidden,
-        max_delay=args.max_delay,
-        epochs=args.epochs,
-        valid_share=args.valid,
-    )
-    save(model, out, inputs=model.attrs["inputs"] | times)
+    model, binning, training = _recipe_for(args)
+    training |= {} if args.epochs is None else {"epochs": args.epochs}
+    pool = checks.count("pool", binning.get("pool", 1) if args.pool is None else args.pool)
+    width = args.bin_width
+    if width is None and not classifier.is_binned(args.file):
+        width = binning.get("bin_width")
+    times, n_channels = _times(args), args.channels and -(-args.channels // pool)
+    others = [args.test, args.valid if isinstance(args.valid, Path) else None]
+    data, test, valid = classifier.read_together(args.file, others, width, n_channels, pool, times)
+
+    classifier.train_classifier(model, data, valid or args.valid, **training)
+    save(model, out, inputs=model.attrs["inputs"] | times | ({"pool": pool} if pool > 1 else {}))
     print(f"Saved the model in {out}")
     if test is not None:
         print(f"Test accuracy: {_score(classifier.classify(model, test), test.labels)}")

@@ -29,6 +29,7 @@ CASES = {
     "LatencyEncoder": (lambda make: make(5), ROWS),
     "MaxPool2d": (lambda make: make(3, stride=1), FRAMES),
     "Neuron": (lambda make: make(leaking, {"k": 0.5}, ranges={"k": (0, 1)}, learn="k"), SEQUENCE),
+    "PadTime": (lambda make: make(3), SEQUENCE),
     "PopulationEncoder": (lambda make: make(3), SEQUENCE),
     "RateEncoder": (lambda make: make(5, max_rate=0.5), ROWS),
     "Readout": (lambda make: make(3, max_delay=2, reduce=None), SEQUENCE),
@@ -98,7 +99,9 @@ def test_every_route_gives_what_a_plain_call_does(name, tmp_path):
         plain.assert_all_close(a_pass(model, twin.begin_update, x), expected)
     in_fit = a_pass(model, for_training_loop(model).begin_update, x)
     plain.assert_all_close([in_fit[0], *in_fit[2:]], [expected[0], *expected[2:]])
-    plain.assert_all_close(a_pass(model, snn.Stream(model).begin_update, x), expected)
+    streamed = a_pass(model, snn.Stream(model).begin_update, x)
+    if name != "PadTime":  # a stream has no end to add to
+        plain.assert_all_close(streamed, expected)
 
     copies = [build(name).from_bytes(model.to_bytes()), model.copy()]
     if name not in HOLD_CODE:
@@ -118,4 +121,6 @@ def test_every_route_gives_what_a_plain_call_does(name, tmp_path):
         begun = run(params, None, first)
         carried = [begun.y, run(params, begun.state, second).y]
         chunks = [stream(first), stream(second)], carried
-        plain.assert_all_close([np.concatenate(parts, 1) for parts in chunks], [y, y])
+        plain.assert_all_close(
+            [np.concatenate(parts, 1) for parts in chunks], [y[:, : x.shape[1]]] * 2
+        )

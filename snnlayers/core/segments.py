@@ -19,7 +19,7 @@ from .ensemble import (
     run_neurons,
     run_synapses,
 )
-from .gradients import tangent_of, with_effect
+from .gradients import with_effect
 from .masking import lengths_of, mask_padding
 from .synapses.delayed import Delayed, DelayedFeedback, latest_steps
 from .synapses.queued import Queued
@@ -72,7 +72,7 @@ def run_in_segments(
                 run, ensemble, params, before, chunk.swapaxes(0, 1), valid
             )
         if shift is not None:
-            current = current + tangent_of(shift).swapaxes(0, 1)
+            current = current + _only_tangent(shift).swapaxes(0, 1)
         y, after, _ = run_neurons(run, ensemble, params, before, current, valid)
         return after, y.swapaxes(0, 1)
 
@@ -107,3 +107,12 @@ def _whole_run_slopes(
         shifting = with_effect(effect, shifting, params.synapses.delay, operands)
         params = params._replace(synapses=params.synapses.with_fixed_delays())
     return None if shifting is silence else shifting.swapaxes(0, 1), params
+
+
+@jax.custom_jvp
+def _only_tangent(zeros: Array) -> Array:
+    """Unlike with `tangent_of`, a checkpoint can tell that it need not keep the `zeros`."""
+    return jnp.zeros_like(zeros)
+
+
+_only_tangent.defjvp(lambda primals, tangents: (jnp.zeros_like(primals[0]), tangents[0]))

@@ -11,12 +11,13 @@ from thinc.api import Model, chain
 
 from .. import Readout, SpikingLayer, benchmark, checks, fit
 from ..arrays import Host
+from ..bridge.models.structure import links
 from ..bridge.routes.sharding import as_compiled
 from ..data import HeidelbergFile, SpikeDataset, load_binned, load_heidelberg
 from ..data.clock import SAY_THE_UNIT
 
 _BATCH = 64
-_BIN_WIDTH = 10.0
+BIN_WIDTH = 10.0
 _MOST_STRETCH = 30
 
 
@@ -25,21 +26,31 @@ def read_file(
     *,
     bin_width: float | None = None,
     n_channels: int | None = None,
+    pool: int = 1,
     **times: Any,
 ) -> SpikeDataset:
-    """Either kind of file. `times` are `time_unit` and `start`, which only events have."""
-    if not _is_binned(path):
-        width = _BIN_WIDTH if bin_width is None else bin_width
-        return load_heidelberg(path, bin_width=width, n_channels=n_channels, **times)
+    """Either kind of file. `times` are `time_unit` and `start`, which only events have.
+
+    Each `pool` of the file's channels are added up, and `n_channels` counts the sums.
+    """
+    if not is_binned(path):
+        width = BIN_WIDTH if bin_width is None else bin_width
+        return load_heidelberg(
+            path, bin_width=width, n_channels=n_channels and n_channels * pool, pool=pool, **times
+        )
     if given := [name for name, value in times.items() if value is not None]:
         raise ValueError(f"{path} is already binned, so it takes no {given[0]}")
     data = load_binned(path, bin_width=bin_width)
+    if checks.count("pool", pool) > 1:
+        firsts = np.arange(0, data.spikes.shape[2], pool)
+        dtype = np.result_type(data.spikes, np.uint16)
+        data = replace(data, spikes=np.add.reduceat(data.spikes, firsts, axis=2, dtype=dtype))
     if n_channels not in (None, data.spikes.shape[2]):
         raise ValueError(f"{path} has {data.spikes.shape[2]} channels, and not {n_channels}")
     return data
 
 
-def _is_binned(path: str | PathLike[str]) -> bool:
+def is_binned(path: str | PathLike[str]) -> bool:
     return Path(path).suffix.lower() == ".npz"
 
 
@@ -60,7 +71,7 @@ def read_like(inputs: dict[str, Any], path: str | PathLike[str], **times: Any) -
     if missing := {"bin_width", "n_steps", "n_channels", "class_names"} - inputs.keys():
         raise ValueError(f"the model was saved without the inputs {', '.join(sorted(missing))}")
     options = {name: inputs[name] for name in ("bin_width", "n_channels")}
-    if not _is_binned(path):
+    if not is_binned(path):
         if inputs["bin_width"] is None:
             raise ValueError(
                 f"the model does not know its bin width, so it cannot bin {path}. Give it an .npz "
@@ -68,9 +79,11 @@ def read_like(inputs: dict[str, Any], path: str | PathLike[str], **times: Any) -
             )
         options |= {name: inputs.get(name) for name in ("time_unit", "start")}
     options |= {name: value for name, value in times.items() if value is not None}
-    if _is_binned(path):
+    pool = options["pool"] = inputs.get("pool", 1)
+    if is_binned(path):
         data = read_file(path, **options)
     else:
+        options["n_channels"] = options["n_channels"] and options["n_channels"] * pool
         file = HeidelbergFile(path, **options)
         stretch = file.shape[1] / inputs["n_steps"] if file.n_events > 1 else 1
         if times.get("time_unit") is None and not 1 / _MOST_STRETCH <= stretch <= _MOST_STRETCH:
@@ -89,28 +102,59 @@ def read_like(inputs: dict[str, Any], path: str | PathLike[str], **times: Any) -
         raise ValueError(f"{path}: {error}") from None
 
 
+def read_together(
+    path: Path,
+    others: list[Path | None],
+    bin_width: float | None,
+    n_channels: int | None,
+    pool: int,
+    times: dict[str, Any],
+) -> list[Any]:
+    """A training file and the labelled files that are given, with the same channels and classes."""
+    data = read_file(path, bin_width=bin_width, n_channels=n_channels, pool=pool, **times)
+    inputs = describe(data) | {"n_channels": n_channels, "pool": pool}
+    sets = {path: data} | {other: read_like(inputs, other, **times) for other in others if other}
+    for other, found in sets.items():
+        if found.labels is None or not len(found.labels):
+            raise ValueError(f"{other} has no labels to score the model by")
+        if found.spikes.shape[2] != data.spikes.shape[2] and is_binned(other) and is_binned(path):
+            raise ValueError(f"{path} and {other} differ in their number of channels")
+    most = max(found.spikes.shape[2] for found in sets.values())
+    return [
+        data.with_channels(most),
+        *(other and sets[other].with_channels(most) for other in others),
+    ]
+
+
+def default_model(hidden: Sequence[int] = (128, 128), max_delay: float = 24) -> Model:
+    """Timed, delayed spiking layers and a readout."""
+    layers = [SpikingLayer(width, max_delay=max_delay, dropout=0.1) for width in hidden]
+    layers = [benchmark(layer, f"hidden {number}") for number, layer in enumerate(layers, 1)]
+    return chain(*layers, benchmark(Readout(), "readout"))  # type: ignore[call-arg]
+
+
 def train_classifier(
-    data: SpikeDataset,
-    *,
-    hidden: Sequence[int] = (128, 128),
-    max_delay: float = 24,
-    epochs: int = 20,
-    valid_share: float = 0.1,
+    model: Model, data: SpikeDataset, valid: SpikeDataset | float = 0.1, **options: Any
 ) -> Model:
-    """Timed, delayed spiking layers and a readout, at the epoch that is best on a held-out share.
+    """`fit` with these `options`, to the epoch that is best on `valid` or on that share of `data`.
 
     How the data was binned is kept in `model.attrs["inputs"]`, which `save` writes.
     """
     inputs, n_samples = describe(data), len(data.spikes)
     assert data.labels is not None
-    layers = [SpikingLayer(width, max_delay=max_delay, dropout=0.1) for width in hidden]
-    layers = [benchmark(layer, f"hidden {number}") for number, layer in enumerate(layers, 1)]
-    model: Model = chain(*layers, benchmark(Readout(len(inputs["class_names"])), "readout"))  # type: ignore[call-arg]
+    last, n_classes = links(model)[-1], len(inputs["class_names"])
+    if last.has_dim("nO") is None:
+        last.set_dim("nO", n_classes)
+    elif last.has_dim("nO") and last.get_dim("nO") != n_classes:
+        raise ValueError(f"the data has {n_classes} classes, and the model {last.get_dim('nO')}")
 
-    n_valid = int(checks.fraction("valid_share", valid_share) * n_samples)
-    parts = np.split(np.random.permutation(n_samples), [n_valid])
-    valid, train = ((data.spikes[part], data.labels[part]) for part in parts)
-    fit(model, train, valid=valid if n_valid else None, epochs=epochs, schedule="one_cycle")
+    if isinstance(valid, SpikeDataset):
+        train, held_out = (data.spikes, data.labels), (valid.spikes, valid.labels)
+    else:
+        n_valid = int(checks.fraction("valid_share", valid) * n_samples)
+        parts = np.split(np.random.permutation(n_samples), [n_valid])
+        held_out, train = ((data.spikes[part], data.labels[part]) for part in parts)
+    fit(model, train, valid=held_out if len(held_out[0]) else None, **options)
     model.attrs["inputs"] = inputs
     return model
 

@@ -1,4 +1,5 @@
 import gc
+import itertools
 import tracemalloc
 
 import jax
@@ -99,3 +100,48 @@ def test_a_chunk_is_one_compiled_call_and_the_state_outlasts_a_change_of_route(p
     with profile(model):
         chunks.append(stream(third))
     plain.assert_all_close([np.concatenate(chunks, axis=1)], [expected])
+
+
+RESETTABLE = {
+    "delays": lambda: [snn.SpikingLayer(5, max_delay=4, recurrent_delay=(1, 4))],
+    "queues": lambda: [snn.SpikingLayer(5, max_delay=4, recurrent_delay=(1, 4), queue=2)],
+    "newest": lambda: [snn.SpikingLayer(5, max_delay=4, recurrent=True, queue="newest")],
+    "not at 0": lambda: [snn.DeltaEncoder(0.4), snn.SpikingLayer(5, neuron=snn.Izhikevich())],
+}
+
+
+@pytest.mark.parametrize("samples", [[0, 2], np.array([True, False, True])])
+@pytest.mark.parametrize("name", RESETTABLE)
+def test_some_samples_start_again_and_the_others_go_on(name, samples):
+    x = plain.spikes(3, 24, 4, rate=0.5)
+    readout = snn.Readout(2, reduce="mean", max_delay=2)
+    model = chain(*RESETTABLE[name](), readout).initialize(X=x)
+    stream = snn.Stream(model, cumulative=True)
+    stream(x[:, :8])
+    stream.reset(samples[:1] if isinstance(samples, list) else [])
+    stream.reset(samples[1:] if isinstance(samples, list) else samples)
+    assert "after 8 steps" in str(stream)
+    stream(x[:, 8:16])
+    plain.assert_all_close([stream(x[:, 16:])], [model.predict([x[0, 8:], x[1], x[2, 8:]])])
+
+
+@pytest.mark.parametrize("how", ["softmax_votes", "softmax_sum", "mean", "sum", "max", "last"])
+def test_a_cumulative_stream_gives_what_a_run_so_far_does(how):
+    x, ends = plain.noise(2, 24, 4), np.array([[0, 0], [3, 0], [3, 7], [24, 20]])
+    for last in snn.Readout(3, reduce=how), snn.reduce_time(how):
+        model = chain(snn.LI(), last).initialize(X=x)
+        stream = snn.Stream(model, cumulative=True)
+        for starts, stops in itertools.pairwise(ends):
+            found = stream([row[a:b] for row, a, b in zip(x, starts, stops, strict=True)])
+            so_far = [row[:stop] for row, stop in zip(x, stops, strict=True)]
+            plain.assert_all_close([found], [model.predict(so_far)])
+
+
+def test_samples_that_a_stream_lacks_and_a_readout_that_cannot_accumulate_are_refused():
+    stream = snn.Stream(snn.LI())
+    stream(plain.noise(3, 4, 2))
+    for samples in [3], [True, False], [0.5]:
+        with pytest.raises(ValueError, match="batch size of 3"):
+            stream.reset(samples)
+    with pytest.raises(ValueError, match="cannot be cumulative"):
+        snn.Stream(snn.FirstSpikeReadout(2), cumulative=True)

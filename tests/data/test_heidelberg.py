@@ -124,7 +124,7 @@ def test_the_demo_learns_without_flooding(capsys):
     assert main(["demo"]) == 0
     out, err = capsys.readouterr()
     assert float(re.search(r"Held-out accuracy: ([\d.]+)%", out)[1]) > 95
-    assert "delays | BACKWARD" in err and err.count("\n") < 40
+    assert re.search(r"delays +\| BACKWARD", err) and err.count("\n") < 40
 
 
 def test_every_event_of_the_spoken_digits_is_counted(material):

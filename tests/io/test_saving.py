@@ -142,7 +142,7 @@ def test_a_loaded_layer_trains_only_what_the_saved_one_did():
     x = plain.spikes(8, 20, 4)
     saved = SpikingLayer(3, neuron=LIF(tau_syn=2, gradient="spike_time"), dt=0.5).initialize(X=x)
     other = SpikingLayer(3, max_delay=4, neuron=LIF(learn="tau_mem")).from_bytes(saved.to_bytes())
-    fit(other, (x, saved.predict(x)), loss="mse", epochs=1, optimizer=SGD(0.0), progress=False)
+    fit(other, (x, saved.predict(x)), epochs=1, optimizer=SGD(0.0), progress=False)
     np.testing.assert_array_equal(other.predict(x), saved.predict(x))
 
 

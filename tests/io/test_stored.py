@@ -4,6 +4,7 @@ import re
 import shutil
 from pathlib import Path
 
+import jax.numpy as jnp
 import numpy as np
 import pytest
 import srsly
@@ -13,6 +14,7 @@ from thinc.api import Model
 
 import snnlayers
 from snnlayers import load, save, set_value
+from snnlayers.core.signals import slopes
 
 
 @pytest.fixture(scope="module")
@@ -69,8 +71,25 @@ def test_a_file_of_a_model_without_values_opens_and_can_be_initialised():
     assert (first.get_param("tau_mem") == 10).all()
 
 
-def test_a_checkpoint_with_learned_settings_ends_as_its_run_did(tmp_path):
-    then, model = np.load(FOLDER / "learned.npz"), stored.with_learned_settings()
+@pytest.fixture
+def slopes_of_that_release(monkeypatch):
+    """Its input delays took silence beyond a sample's end, and its feedback looked one way."""
+
+    def into_silence(arrivals, taps, *_):
+        longer = jnp.pad(arrivals, ((0, 0), (0, len(taps)), (0, 0)))
+        return slopes.postpone(longer, taps, None, False)[:, : arrivals.shape[1]]
+
+    def one_sided(arrivals, *_):
+        return jnp.pad(arrivals, ((0, 0), (1, 0), (0, 0)))[:, :-1] - arrivals
+
+    monkeypatch.setattr("snnlayers.core.synapses.delivery.postpone", into_silence)
+    monkeypatch.setattr("snnlayers.core.synapses.delayed.postpone", one_sided)
+    with snnlayers.use_backend("core"):
+        yield
+
+
+def test_a_checkpoint_with_learned_settings_ends_as_its_run_did(tmp_path, slopes_of_that_release):
+    then, model = dict(np.load(FOLDER / "learned.npz")), stored.with_learned_settings()
     y, optimizer = stored.train_learned_settings(
         model, shutil.copy(FOLDER / "learned.ckpt", tmp_path)
     )

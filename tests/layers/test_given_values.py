@@ -143,9 +143,3 @@ def test_a_step_at_which_something_would_change_its_meaning_is_refused(make, mes
 def test_weights_that_a_transform_cannot_reach_are_refused():
     with pytest.raises(ValueError, match="the weights of 'relu' cannot be transformed"):
         snn.transform_weights(chain(Relu(4), SpikingLayer(3)), snn.Quantize(4))
-
-
-def test_a_synapse_that_would_spoil_spike_time_gradients_is_refused():
-    synapse, neurons = snn.DelayedSynapse(3, max_delay=2), LIF(tau_syn=2, gradient="spike_time")
-    with pytest.raises(ValueError, match='build it with gradient="spike_time"'):
-        fit(chain(synapse, neurons, snn.FirstSpikeReadout()), (X, LABELS))

@@ -59,14 +59,16 @@ def neuron_kind(
     kinds = dynamics.describe_settings(checks.positive("dt", dt))
     learnable = [name for name in settings if not isinstance(kinds[name], Duration)]
     learned = _names("learn", learning.learn, learnable)
-    shared = _names("shared, which is for learned settings,", learning.shared, learned)
+    shared = _names("each name in shared", learning.shared, learned)
     ranges = tuple(checked_range(*entry, learned) for entry in dict(learning.ranges or {}).items())
     for name, low, _ in ranges:
         if isinstance(kinds[name], Scale) and low <= 0:
             raise ValueError(f"the range of {name} must lie above 0; got {low:g}")
     ranged = {name: ends for name, *ends in (*ranges, *getattr(dynamics, "ranges", ()))}
-    allowed = [name for name in learned if np.isfinite(ranged.get(name, np.inf)).all()]
-    drawn = _names("draw, which is for learned settings with ranges,", learning.draw, allowed)
+    drawn = _names("each name in draw", learning.draw, learned)
+    for name in drawn:
+        if not np.isfinite(ranged.get(name, np.inf)).all():
+            raise ValueError(f"to draw {name}, give it a finite range in ranges")
     starts = {name: np.clip(settings[name], *ranged[name]) for name in drawn}
     return NeuronKind(dynamics, tuple(settings), learned, shared, ranges, drawn), settings | starts
 
@@ -74,16 +76,12 @@ def neuron_kind(
 def _names(argument: str, given: Names, allowed: Collection[str]) -> tuple[str, ...]:
     asked = [given] if isinstance(given, str) else given
     if asked and not allowed:
-        raise ValueError(f"{argument} has none to choose from; got {given!r}")
+        raise ValueError(f"{argument} needs a setting that is in learn; got {given!r}")
     return tuple(sorted({checks.one_of(argument, name, allowed) for name in asked}))
 
 
 def checked_range(name: str, ends: Any, allowed: Collection[str]) -> tuple[str, float, float]:
-    if name not in allowed:
-        raise ValueError(
-            f"each name in ranges must be one of the settings that it can bound, {list(allowed)}; "
-            f"got {name!r}"
-        )
+    _names("each name in ranges", name, allowed)
     if np.shape(ends) != (2,) or not as_numbers(ends, f"the range of {name}")[0] < ends[1]:
         raise ValueError(f"the range of {name} must be (low, high), with low < high; got {ends!r}")
     return name, float(ends[0]), float(ends[1])

@@ -10,7 +10,7 @@ from thinc.types import Padded, Ragged
 from ...arrays import Host, as_numbers
 from ...bridge.batches.sequences import Batch, unpack
 
-LEFT_OUT = -(2**24)
+LEFT_OUT = np.int32(-(2**24))
 """What stands for a masked target inside a loss. A float32 holds it exactly."""
 
 
