@@ -44,8 +44,8 @@ def test_a_delay_under_van_rossum_has_the_closed_form(backend, queue, dt, latene
 @pytest.mark.parametrize("name", ["delay", "delay_rec"])
 @pytest.mark.parametrize("queue", ["lossless", "oldest"])
 def test_a_spike_time_under_van_rossum_has_the_closed_form(backend, queue, name, lateness):
-    """The first neuron fires once, and makes the second one do so."""
-    dt, n_steps = 0.05, 500
+    """The first neuron fires once, and makes the second one do so. Each crossing errs by dt / 3."""
+    dt, n_steps = 0.025, 800
     options = {"max_delay": 6, "recurrent_delay": (1, 6), "queue": queue, "dt": dt}
     layer = snn.SpikingLayer(2, 1, neuron=timed(refractory=30), **options)
     plain.with_values(layer, W=[[1.2], [0]], W_rec=[[0, 0], [1.2, 0]], delay=3, delay_rec=4)
@@ -85,15 +85,15 @@ def test_fit_narrows_the_width_by_equal_factors_and_leaves_none_behind(tmp_path)
     x, y = plain.spikes(4, 40, 3), plain.noise(4, 40, 2)
     model = snn.DelayedSynapse(2, max_delay=9).initialize(X=x)
     by_hand, options = model.copy(), {"loss": "mse", "progress": False}
-    snn.fit(model, (x, y), epochs=3, delay_width=(8, 0.5), optimizer=SGD(0.5), **options)
-    for width in (8, 2, 0.5):
+    snn.fit(model, (x, y), epochs=3, delay_width=(12, 0.75), optimizer=SGD(0.5), **options)
+    for width in (12, 3, 0.75):
         snn.fit(
             snn.set_delay_width(by_hand, width), (x, y), epochs=1, optimizer=SGD(0.5), **options
         )
     plain.assert_all_close([model.get_param("delay")], [by_hand.get_param("delay")])
     assert not {"narrowed_taps", "delay_width"} & model.attrs.keys()
     snn.save(by_hand, tmp_path)
-    assert snn.load(tmp_path).attrs["delay_width"] == 0.5
+    assert snn.load(tmp_path).attrs["delay_width"] == 0.75
 
 
 @pytest.mark.parametrize(
@@ -124,7 +124,7 @@ def test_a_teachers_feedback_delays_are_recovered_without_drift(kind, reset):
     plain.with_values(layer, delay_rec=truth, **weights)
     spikes = layer.predict(x)
     snn.set_value(layer, "delay_rec", truth + rng.choice([-1, 1], (n, n)))
-    snn.freeze(layer, *(set(layer.param_names) - {"delay_rec"}))
+    snn.freeze(layer, set(layer.param_names) - {"delay_rec"})
     options = {"learn_rates": {"delay": 0.06}, "schedule": "cosine", "progress": False}
     with snn.use_backend("kernels"):
         snn.fit(layer, (x, spikes), loss="van_rossum", epochs=200, **options)

@@ -142,7 +142,7 @@ def test_a_setting_that_was_set_is_not_drawn():
 
 def test_a_negative_coupling_raises_the_voltage_at_rest():
     neurons = snn.AdLIF(coupling=-0.5, tau_adapt=5, threshold=100)
-    voltage = snn.record(neurons, np.full((1, 600, 1), 0.01, np.float32))["AdLIF"].voltage
+    voltage = snn.record(neurons, np.full((1, 600, 1), 0.01, np.float32))["AdLIF"].voltages
     assert voltage[0, -1, 0] == pytest.approx(0.01 / -np.expm1(-0.1) / 0.5, rel=1e-3)
 
 

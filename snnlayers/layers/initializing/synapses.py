@@ -108,7 +108,9 @@ def init_synapses(model: Model, X: Any, sample: Batch, drive: float) -> Host:
     steady = (weight * means).sum(axis=1) / np.maximum((means**2).sum(axis=1), 1e-30)
     if program_of(model).spike_time:  # there a silent neuron has no gradient, so all lean up
         weight += (_LEAN / np.sqrt(np.maximum((means**2).sum(axis=1), 1e-30)))[:, None] * means
-    weight -= _BALANCE * steady[:, None] * means
+    # The mean of signed values may be mere noise, whose direction the weights must not lose.
+    offset, spread = (means**2).sum(axis=1), rows.var(axis=0).mean() * (rows < 0).any()
+    weight -= _BALANCE * (steady * offset / np.maximum(offset + spread, 1e-30))[:, None] * means
     currents = rows @ weight.T
     gain = drive / (np.sqrt(np.mean(currents**2)) or 1.0)
     for name, value in program_of(model).synapses.start_weights(weight * gain).items():
