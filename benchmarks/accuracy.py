@@ -8,17 +8,33 @@ import os
 import pickle
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+from scipy.ndimage import gaussian_filter
 from thinc.api import Adam, Relu, Softmax, chain, fix_random_seed
 
-from snnlayers import LIF, AdLIF, FirstSpikeReadout, Readout, SpikingLayer, data, evaluate, fit
+from snnlayers import (
+    LI,
+    LIF,
+    AdLIF,
+    DelayedSynapse,
+    FirstSpikeReadout,
+    Readout,
+    SpikingLayer,
+    data,
+    evaluate,
+    fit,
+    freeze,
+    set_value,
+)
 from snnlayers.data import load_heidelberg
 
 DATA = Path(os.environ["SNNLAYERS_DATA"], "data")
 SEEDS = (0, 1, 2)
-TEST_SPEAKERS = (3, 4)
+TRAINING_SPEAKERS, TEST_SPEAKERS = (0, 1, 2, 5), (3, 4)
+ADAPTIVE_SETTINGS = "tau_mem", "tau_adapt", "coupling", "jump"
 
 
 def mnist():
@@ -41,6 +57,12 @@ def digits():
     return evaluate(model, (test.spikes, test.labels))
 
 
+def digits_adaptive():
+    train, test = spoken_digits("train"), spoken_digits("test")
+    milder = partial(another_voice, tilt=0.03, gain=0.06, warp=0.4, stretch=0.15)
+    return evaluate(listener((train.spikes, train.labels), milder, 40), (test.spikes, test.labels))
+
+
 def by_speaker(unseen=TEST_SPEAKERS):
     """Recordings to train on, which never hold the test speakers, and those of the `unseen`."""
     parts = spoken_digits("train"), spoken_digits("test")
@@ -52,36 +74,84 @@ def by_speaker(unseen=TEST_SPEAKERS):
     return (X[train], labels[train]), (X[scored], labels[scored])
 
 
-def another_voice(X):
-    # Another microphone is a random gain that varies smoothly over the channels.
-    ripples = np.cos(np.pi * np.arange(4)[:, None] * np.linspace(0, 1, X.shape[2]))
-    X = np.float32(X * np.exp(np.random.normal(0, 0.25, (len(X), 1, 4)) @ ripples))
-    return data.shift_time(data.shift_channels(data.stretch_time(X, 0.25), 1), 4)
+def another_voice(X, tilt=0.06, gain=0.12, warp=1.0, stretch=0.25):
+    """The spikes become rates, get another throat, microphone and pace, and are fired anew."""
+    batch, _, n_channels = X.shape
+    channels, along = np.arange(n_channels), np.linspace(0, np.pi, n_channels)
+    bends = np.stack([np.ones(n_channels), np.sin(along), np.sin(2 * along)])
+    sources = channels + np.random.normal(0, warp, (batch, 3)) @ bends
+    rates = gaussian_filter(np.float32(X), (0, 1, 0.5), truncate=2.5)
+    rates = rates @ np.float32(np.maximum(0, 1 - np.abs(channels[:, None] - sources[:, None])))
+
+    def ripple(size):
+        return np.float32(
+            np.random.normal(0, size, (batch, 1, 4)) @ np.cos(np.outer(range(4), along))
+        )
+
+    rates = np.maximum(0, rates * np.exp(ripple(gain)) + np.minimum(1, 8 * rates) * ripple(tilt))
+    rates = data.shift_time(data.stretch_time(rates, stretch), 4)
+    charge = rates.cumsum(axis=1) + np.float32(np.random.random((batch, 1, n_channels)) / 2)
+    return np.uint8(np.diff(np.floor(charge), axis=1, prepend=0))
+
+
+def listener(train, augment, epochs):
+    """A fixed blur over channels and time, then two layers of adaptive neurons with delays."""
+    blur, channels = DelayedSynapse(64, 64, max_delay=0), np.arange(64)
+    bumps = np.exp(-(((channels[:, None] - channels) / 1.2) ** 2) / 2)
+    set_value(blur, "W", bumps / bumps.sum(axis=1, keepdims=True))
+    neuron = AdLIF(tau_mem=3, tau_adapt=15, coupling=1.5, learn=ADAPTIVE_SETTINGS)
+    options = {"neuron": neuron, "max_delay": 10, "dropout": 0.2, "normalize": True}
+    layers = [SpikingLayer(128, **options) for _ in range(2)]
+    model = chain(freeze(blur.initialize()), LI(tau_mem=1.5), *layers, Readout(tau_mem=3))
+    optimizer = Adam(1.5e-2, L2=0.1, use_averages=False)
+    rates = {"optimizer": optimizer, "learn_rates": {"delay": 0.1}, "schedule": "one_cycle"}
+    fit(model, train, epochs=epochs, augment=augment, progress=False, **rates)
+    return model
 
 
 def unseen_speakers(unseen=TEST_SPEAKERS):
-    def layer():
-        learn = "tau_mem", "tau_adapt", "coupling", "jump"
-        neuron = AdLIF(tau_mem=3, tau_adapt=15, coupling=1.5, learn=learn)
-        return SpikingLayer(128, neuron=neuron, max_delay=10, dropout=0.2, normalize=True)
-
     train, scored = by_speaker(unseen)
-    model = chain(layer(), layer(), Readout(tau_mem=3))
-    rates = {"optimizer": Adam(1.5e-2), "learn_rates": {"delay": 0.1}, "schedule": "one_cycle"}
-    fit(model, train, epochs=20, augment=another_voice, progress=False, **rates)
-    return evaluate(model, scored)
+    return evaluate(listener(train, another_voice, 20), scored)
 
 
 def validation_speakers():
     """What chose the settings of `unseen_speakers`: each training speaker left out in turn."""
-    return np.mean([unseen_speakers((speaker,)) for speaker in (0, 1, 2, 5)])
+    return np.mean([unseen_speakers((speaker,)) for speaker in TRAINING_SPEAKERS])
 
 
-def feedback(**options):
+def feedback(training=None, **options):
     train, test = by_speaker()
     model = chain(SpikingLayer(128, dropout=0.1, **options), Readout())
-    fit(model, train, epochs=20, schedule="one_cycle", progress=False)
+    fit(model, train, epochs=20, schedule="one_cycle", progress=False, **training or {})
     return evaluate(model, test)
+
+
+def heartbeats(part):
+    with np.load(DATA / "ecg_qtdb.npz") as file:
+        return file[f"{part}_spikes"], file[f"{part}_labels"]
+
+
+def adaptive_layer(width, **options):
+    ranges = dict(zip(ADAPTIVE_SETTINGS, [(5, 25), (60, 300), (0, 60), (0, 2)], strict=True))
+    neuron = AdLIF(learn=ADAPTIVE_SETTINGS, draw=ADAPTIVE_SETTINGS, ranges=ranges, slope=5)
+    return SpikingLayer(width, neuron=neuron, **options)
+
+
+def ecg():
+    layers = [adaptive_layer(96, recurrent=True, dropout=0.15) for _ in range(2)]
+    model = chain(*layers, Readout(reduce=None, tau_mem=5, learn="tau_mem"))
+    fit(
+        model,
+        heartbeats("train"),
+        epochs=60,
+        batch_size=16,
+        optimizer=Adam(0.01, use_averages=False),
+        learn_rates={"coupling": 0.5, "W_rec": 0.003},
+        schedule="one_cycle",
+        augment=lambda X, labels: data.stretch_time(X, 0.15, labels),
+        progress=False,
+    )
+    return evaluate(model, heartbeats("test"))
 
 
 def yin_yang(dt=0.25):
@@ -102,11 +172,16 @@ def yin_yang(dt=0.25):
 TASKS = {
     "mnist": mnist,
     "digits": digits,
+    "digits-adaptive": digits_adaptive,
     "unseen-speakers": unseen_speakers,
     "validation-speakers": validation_speakers,
     "plain-feedback": lambda: feedback(recurrent=True),
     "fixed-feedback-delays": lambda: feedback(recurrent_delay=(1, 24), learn_delays=False),
     "learned-feedback-delays": lambda: feedback(recurrent_delay=(1, 24)),
+    "narrowed-feedback-delays": lambda: feedback(
+        {"learn_rates": {"delay": 0.5}, "delay_width": (6, 0.5)}, recurrent_delay=(1, 24)
+    ),
+    "ecg": ecg,
     "yin-yang": yin_yang,
 }
 

@@ -15,7 +15,7 @@ MODULES = {
     "snnlayers.encode": (encode, ["delta", "latency", "population", "rate"]),
     "snnlayers.plot": (
         plot,
-        ["delays", "history", "population_rate", "raster", "timings", "voltages"],
+        ["confusion", "delays", "history", "population_rate", "raster", "timings", "voltages"],
     ),
     "snnlayers.core": (core, [name for name in core.__all__ if name not in snnlayers.__all__]),
     "snnlayers.recipes.delay_network": (
