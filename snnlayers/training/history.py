@@ -64,7 +64,8 @@ def epoch_table(history: History, epochs: Sequence[int], n_epochs: int) -> Table
     rows = [[f"{epoch + 1}/{n_epochs}"] for epoch in epochs]
     for prefix in ("", "valid_"):
         series = [(name, getattr(history, prefix + name), form) for name, form in _FORMATS.items()]
-        further = list(getattr(history, f"{prefix}metrics").items())[1:]
+        named = getattr(history, f"{prefix}metrics").items()
+        further = [entry for entry in named if entry[0] != history.metric_name]
         for name, figures, form in series + [(*entry, _FORMATS["metric"]) for entry in further]:
             title = (prefix + name).replace("_", " ")
             columns.append(Column(title, least_width=8 + ("g" in form)))

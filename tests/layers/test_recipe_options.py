@@ -220,3 +220,25 @@ def test_zeros_that_pad_a_sensors_series_are_silence_on_every_route():
 def test_events_tidy_values_and_given_weights_are_taken_as_they_are(x, options):
     layer = snn.SpikingLayer(4, **options).initialize(X=x)
     assert "input_mean" not in layer.attrs["fixed"]
+
+
+def test_frozen_weights_keep_their_scaling_and_new_ones_get_their_own(tmp_path):
+    samples, others = readings([1013, 20, 0], [1, 1, 1]), readings([900, 0, 5], [2, 2, 2])
+    layer = snn.Readout(2).initialize(X=samples)
+    expected = layer.predict(samples)
+    layer = snn.freeze(snn.Readout(2).from_bytes(layer.to_bytes())).initialize(X=others)
+    np.testing.assert_array_equal(layer.predict(samples), expected)
+    snn.unfreeze(layer).initialize(X=others)
+    assert snn.get_value(layer, "input_mean")[0] == pytest.approx(900, abs=3)
+    assert "input_mean" not in layer.initialize(X=plain.spikes(4, 9, 3)).attrs["fixed"]
+    raw = reloaded(snn.Readout(2, standardize=False).initialize(X=samples), tmp_path)
+    assert "input_mean" not in raw.initialize(X=samples).attrs["fixed"]
+
+
+def test_room_before_the_first_layer_keeps_it_first_and_needs_longer_targets():
+    samples = readings([1013, 20, 0], [1, 1, 1])
+    model = chain(snn.PadTime(3), snn.SpikingLayer(4), snn.Readout(2, reduce=None))
+    with pytest.raises(ValueError, match="PadTime adds 3 steps"):
+        snn.fit(model, (samples, [np.arange(len(x)) % 2 for x in samples]))
+    snn.fit(model, (samples, [np.arange(len(x) + 3) % 2 for x in samples]), **QUIET)
+    assert snn.get_value(model.layers[1], "input_mean")[0] == pytest.approx(1013, abs=2)

@@ -148,10 +148,9 @@ def test_several_metrics_match_scikit_learn_over_a_whole_epoch():
     history = snn.fit(model, (X, LABELS), valid=(X, LABELS), metric=asked, **options)
     for found in history.metrics, history.valid_metrics:
         assert {name: both[1] for name, both in found.items()} == pytest.approx(expected, rel=1e-5)
-    assert (
-        history.metric == history.metrics["confidence"]
-        and "valid macro f1" in history._repr_html_()
-    )
+    assert history.metric == history.metrics["confidence"]
+    assert "valid cross entropy" in history._repr_html_()
+    assert "valid confidence" not in history._repr_html_()
 
 
 def test_a_confusion_matrix_has_its_names_as_text():

@@ -89,6 +89,8 @@ class PaddedBatch:
         padded, true = ((len(x) // n_batches, *x.shape[1:2]) for x in (self.x, self.batch.data))
         if self.has_steps and len(shape) > 2 and shape[:2] == padded:
             return *true, *shape[2:]
+        if self.keeps_steps and len(shape) > 2 and shape[0] == padded[0]:  # steps were added
+            return true[0], true[1] + shape[1] - padded[1], *shape[2:]
         if self.has_steps and shape[0] == math.prod(padded):  # a row for each step
             return math.prod(true), *shape[1:]
         return (true[0], *shape[1:]) if shape[0] == padded[0] else shape

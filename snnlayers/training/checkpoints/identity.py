@@ -10,7 +10,6 @@ import numpy as np
 from thinc.api import Model
 
 from ...bridge.models.structure import program_of
-from ...core.quantities import Delay
 from ...data import HeidelbergFile
 from ...io.descriptions import describe_layer
 from ...timing.names import kind_of
@@ -80,8 +79,9 @@ def _settings(layer: Model) -> Iterator[tuple[str, str]]:
             yield name, str(list(value) if isinstance(value, tuple) else value)
     if (program := program_of(layer)) is not None:
         yield from _flattened("", describe_layer(layer))
-        fixed = layer.attrs["fixed"].items()
-        chosen = {k: v for k, v in fixed if not isinstance(program.quantities.get(k), Delay)}
+        fixed, kinds = layer.attrs["fixed"].items(), program.quantities.items()
+        from_the_start = {name for name, kind in kinds if not kind.is_setting}  # by seed or sample
+        chosen = {k: v for k, v in fixed if k not in from_the_start}
         for name, value in (chosen | layer.attrs.get("given", {})).items():
             yield name, f"{float(value):g}" if value.ndim == 0 else _digest([value])
 

@@ -58,7 +58,15 @@ def adapt(model: Model, sets: Sequence[Examples], names: list[str] | None) -> No
 
 def ending_for(model: Model, examples: Examples) -> Ending:
     lengths = examples.lengths
-    return ending_of(model, None if lengths is None else int(lengths.max()))
+    longest = None if lengths is None else int(lengths.max())
+    ending = ending_of(model, longest)
+    if longest and (added := (ending.n_steps or 0) - longest) > 0 and ending.width != longest:
+        if read_targets(examples.targets).data.shape[1:2] == (longest,):
+            raise ValueError(
+                f"the targets are as long as the inputs, and PadTime adds {added} steps to the "
+                "outputs. Leave it out, or give targets for those steps too"
+            )
+    return ending
 
 
 def task_for(model: Model, examples: Examples, outputs: Any, indices: Any, asked: Any) -> Task:

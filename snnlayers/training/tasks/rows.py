@@ -182,6 +182,8 @@ def check_labels(labels: Host, n_classes: int | None) -> None:
     wrong, advice = labels[~is_label][0], ""
     if (labels.min(), labels.max()) == (1, n_classes):
         advice = ". These count from 1, so subtract 1"
+    elif wrong in (-1, -100):
+        advice = f". If that marks what has no label, give ignore_label={wrong:g}"
     elif np.isfinite(wrong) and wrong != int(wrong):
         advice = ". For regression, end on one output without a softmax"
     raise ValueError(f"labels must be whole numbers {allowed}; got {wrong:g}{advice}")
