@@ -149,15 +149,17 @@ def _window(x: Host, start: int, n_steps: int) -> Host:
 
 
 def _mean_time(x: Host) -> float:
-    activity = np.abs(x, dtype=float).sum(axis=tuple(range(1, x.ndim)))
+    activity = np.abs(x).sum(axis=tuple(range(1, x.ndim)), dtype=float)
     return float(activity @ np.arange(len(x)) / (activity.sum() or 1))
 
 
 def _halved_sum(own: Host, other: Host) -> Host:
-    both = own.astype(float) + other
-    places = np.nonzero(both)
-    if (both[places] % 1).any() or (both[places] < 0).any():
+    both = np.add(own, other, dtype=np.float32, order="C")
+    places = np.flatnonzero(both != 0)
+    sums = both.ravel()[places]
+    counts = np.rint(sums).astype(int)
+    if (counts != sums).any() or (counts < 0).any():
         return (both / 2).astype(own.dtype)
-    both[places] = np.random.binomial(both[places].astype(int), 0.5)
     most = np.iinfo(own.dtype).max if own.dtype.kind in "iu" else None
-    return both.clip(0, most).astype(own.dtype)
+    both.ravel()[places] = np.random.binomial(counts, 0.5).clip(0, most)
+    return both.astype(own.dtype)

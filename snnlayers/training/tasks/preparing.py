@@ -60,12 +60,12 @@ def ending_for(model: Model, examples: Examples) -> Ending:
     lengths = examples.lengths
     longest = None if lengths is None else int(lengths.max())
     ending = ending_of(model, longest)
-    if longest and (added := (ending.n_steps or 0) - longest) > 0 and ending.width != longest:
-        if read_targets(examples.targets).data.shape[1:2] == (longest,):
-            raise ValueError(
-                f"the targets are as long as the inputs, and PadTime adds {added} steps to the "
-                "outputs. Leave it out, or give targets for those steps too"
-            )
+    added = (ending.n_steps or 0) - longest if longest and longest != ending.width else 0
+    if added > 0 and read_targets(examples.targets).data.shape[1:2] == (longest,):
+        raise ValueError(
+            f"the targets are as long as the inputs, and PadTime adds {added} steps to the "
+            "outputs. Leave it out, or give targets for those steps too"
+        )
     return ending
 
 
