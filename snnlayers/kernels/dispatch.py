@@ -24,7 +24,6 @@ from ..core.limits import check_ensemble
 from ..core.partition import Partition
 from ..core.segments import run_in_segments
 from ..core.types import Lengths, Signal
-from .gpu import backend as gpu
 from .registry import backend_for
 
 BACKEND: ContextVar[str] = ContextVar("snnlayers_backend", default="auto")
@@ -33,10 +32,10 @@ BACKEND: ContextVar[str] = ContextVar("snnlayers_backend", default="auto")
 def use_backend(backend: str) -> AbstractContextManager[None]:
     """Within the block, run layers on `"core"`, on `"kernels"`, or on the faster (`"auto"`)."""
     checks.one_of("backend", backend, ("auto", "core", "kernels"))
-    if backend == "kernels" and jax.default_backend() != "cpu" and not gpu.is_present():
+    if backend == "kernels" and jax.default_backend() != "cpu":
         raise ValueError(
-            "the kernels run on a CPU or on an NVIDIA GPU from Hopper on, and JAX runs on another "
-            f"{jax.default_backend().upper()} here. For them, start Python with JAX_PLATFORMS=cpu"
+            f"the kernels run on a CPU, and JAX runs on a {jax.default_backend().upper()} here. "
+            "To use them, start Python with JAX_PLATFORMS=cpu"
         )
     return setting(BACKEND, backend)
 
@@ -83,11 +82,8 @@ def _on_the_faster(
     x: Signal,
     lengths: Lengths,
 ) -> Activity:
-    if choice == "core" or x.size == 0:
+    if choice == "core" or jax.default_backend() != "cpu" or x.size == 0:
         return run_in_jax(ensemble, params, state, x, lengths)
-    if jax.default_backend() != "cpu":
-        run = gpu.run_on_gpu if gpu.is_present() else run_in_jax
-        return run(ensemble, params, state, x, lengths)
     backend = backend_for(ensemble.synapses)
     if backend is None and ensemble.neuron is not None:  # the neurons alone may still have one
         current, state = run_synapses(run_in_jax, ensemble, params, state, x, lengths)

@@ -140,6 +140,5 @@ def test_thincs_gpu_and_the_kernels_on_a_gpu_host_are_refused_by_name(monkeypatc
         patch.setattr("thinc.model.get_current_ops", lambda: NumpyOps(device_type="gpu"))
         snn.LIF()
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
-    monkeypatch.setattr("snnlayers.kernels.gpu.backend.is_present", lambda: False)
-    with pytest.raises(ValueError, match=r"JAX runs on another GPU here.*JAX_PLATFORMS=cpu"):
+    with pytest.raises(ValueError, match=r"JAX runs on a GPU here.*JAX_PLATFORMS=cpu"):
         snn.use_backend("kernels")

@@ -1,1 +1,0 @@
-"""What runs faster on an NVIDIA GPU than the form that `core` gives it."""
