@@ -27,7 +27,8 @@ MODULES = {
 
 def entry(name, thing):
     call = name
-    if not getattr(thing, "_is_protocol", False) and name not in ("JaxOps", "TrainingWarning"):
+    is_exception = isinstance(thing, type) and issubclass(thing, Exception)
+    if not (getattr(thing, "_is_protocol", False) or is_exception or name == "JaxOps"):
         parameters = inspect.signature(thing).parameters.values()
         bare = inspect.Signature([p.replace(annotation=p.empty) for p in parameters])
         call += str(bare).replace("<factory>", "...")
