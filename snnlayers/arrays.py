@@ -31,3 +31,8 @@ def aligned_empty(shape: tuple[int, ...], dtype: Any = np.float32) -> Host:
     room = np.empty(np.dtype(dtype).itemsize * math.prod(shape) + _ALIGNMENT, np.uint8)
     start = ctypes.addressof(ctypes.c_char.from_buffer(room.data))  # `room.ctypes` is slower
     return np.ndarray(shape, dtype, room, -start % _ALIGNMENT)
+
+
+def numpy_for(*arrays: Any) -> Any:
+    """`numpy.ma` if any of them has a mask, which NumPy's own functions would drop."""
+    return np.ma if any(map(np.ma.isMaskedArray, arrays)) else np

@@ -68,10 +68,11 @@ def set_program(layer: Model, program: LayerProgram) -> None:
 
 def check_gradient_kinds(model: Model) -> None:
     """Make sure that spike-time gradients come through the model right, or refuse it."""
-    for layer, carried in inputs_of(model):
+    inputs = inputs_of(model)
+    for layer, carried in inputs:
         if carried == "spike times" and has_queue(layer):
             take_spike_times(layer)
-    refuse_spoilers(model)
+    refuse_spoilers(inputs)
 
 
 def take_spike_times(layer: Model) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .. import checks
-from ..arrays import Host
+from ..arrays import Host, numpy_for
 
 
 def shift_time(X: Any, max_steps: int, targets: Any = None) -> Any:
@@ -53,7 +53,7 @@ def like(batch: Any, samples: list[Host]) -> Any:
     """`samples` as a list or an array, whichever `batch` is."""
     if isinstance(batch, list) or not samples:
         return samples if isinstance(batch, list) else np.array(batch)
-    return (np.ma if any(map(np.ma.isMaskedArray, samples)) else np).stack(samples)
+    return numpy_for(*samples).stack(samples)
 
 
 def _each(X: Any, change: Callable[[Host], Host]) -> Any:

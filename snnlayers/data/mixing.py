@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .. import checks
-from ..arrays import Host
+from ..arrays import Host, numpy_for
 from .augment import like, samples_of
 
 
@@ -106,7 +106,7 @@ def _mixed(
 
 
 def _between(own: Host, other: Host, share: Host) -> Host:
-    xp: Any = np.ma if np.ma.isMaskedArray(own) or np.ma.isMaskedArray(other) else np
+    xp = numpy_for(own, other)
     share = share.reshape(-1, *[1] * (own.ndim - 1))
     if share.dtype == bool:
         return xp.where(share, other, own)
@@ -125,7 +125,7 @@ def _for_rows(targets: Any, n_classes: int | None) -> Any:
 
 
 def _as_rows(targets: Any, are_by_step: bool, n_classes: int | None) -> list[Any]:
-    xp: Any = np.ma if any(np.ma.isMaskedArray(y) for y in (targets, *targets)) else np
+    xp = numpy_for(targets, *targets)
     each = [xp.asarray(y) for y in targets]
     kinds = {y.dtype.kind for y in each if np.ma.count(y)}
     if kinds & set("OSUT"):
@@ -141,8 +141,7 @@ def _window(x: Host, start: int, n_steps: int) -> Host:
     """So many steps from `start` on, with silence beyond the ends."""
     if (start, n_steps) == (0, len(x)):
         return x
-    xp: Any = np.ma if np.ma.isMaskedArray(x) else np
-    window, steps = xp.zeros((n_steps, *x.shape[1:]), x.dtype), start + np.arange(n_steps)
+    window, steps = numpy_for(x).zeros((n_steps, *x.shape[1:]), x.dtype), start + np.arange(n_steps)
     inside = (steps >= 0) & (steps < len(x))
     window[inside] = x[steps[inside]]
     return window

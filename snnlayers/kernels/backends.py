@@ -19,7 +19,7 @@ from ..core.synapses.delayed import Delayed
 from ..core.synapses.delivery import FEW_ROWS, show_nan, whole_steps
 from ..core.synapses.dense import Dense
 from ..core.types import Lengths, Signal
-from .operands import Stage, Wires, as_signal, is_float32
+from .operands import Stage, Wires, as_signal
 from .registry import backend_for, register
 
 # Measured costs, in multiply-adds on XLA. Most are fitted to layers of random sizes and kinds.
@@ -59,7 +59,7 @@ class FusedBackend:
             return False
         from . import fused
 
-        return is_float32((params, state.neurons)) and fused.translates(ensemble, params, state)
+        return _is_float32((params, state.neurons)) and fused.translates(ensemble, params, state)
 
     def run(
         self,
@@ -165,7 +165,7 @@ class ConvolutionBackend:
         return taps * _CONVOLUTION_WORK - _CALL_WORK
 
     def supports(self, ensemble: Ensemble, params: EnsembleParams, state: EnsembleState) -> bool:
-        return ensemble.neuron is None and is_float32(params)
+        return ensemble.neuron is None and _is_float32(params)
 
     def run(
         self,
@@ -198,3 +198,7 @@ def _delayed_wires(synapses: Synapses, params: Any, shortest: int) -> Wires:
     delay = jnp.broadcast_to(params.delay / synapses.dt, params.W.shape)
     steps = jnp.maximum(whole_steps(delay, synapses.max_steps), shortest)
     return Wires(show_nan(params.W, delay), delay, steps, taps=jnp.asarray(params.taps))
+
+
+def _is_float32(tree: Any) -> bool:
+    return all(jnp.result_type(leaf) == jnp.float32 for leaf in jax.tree.leaves(tree))

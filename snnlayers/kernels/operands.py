@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -50,7 +49,3 @@ class Outputs(NamedTuple):
 def as_signal(x: Array) -> Array:
     """The kernels read bytes and float32."""
     return x if x.dtype == jnp.uint8 else x.astype(jnp.float32)
-
-
-def is_float32(tree: Any) -> bool:
-    return all(jnp.result_type(leaf) == jnp.float32 for leaf in jax.tree.leaves(tree))

@@ -134,6 +134,10 @@ class PadProgram(LayerProgram):
     duration: float
     dt: float
 
+    @property
+    def n_added(self) -> int:
+        return round(self.duration / self.dt)
+
     def apply(
         self,
         params: Values,
@@ -143,7 +147,7 @@ class PadProgram(LayerProgram):
         key: Array | None,
         options: Options,
     ) -> Result:
-        n_steps = 0 if options.in_chunks else round(self.duration / self.dt)
+        n_steps = 0 if options.in_chunks else self.n_added
         check_fits(f"{self.duration:g} ms of silence", n_steps * x[:, :1].size)
         widths = (0, 0), (0, n_steps), *[(0, 0)] * (x.ndim - 2)
         return Result(jnp.pad(mask_padding(x, lengths).astype(jnp.float32), widths))

@@ -17,7 +17,7 @@ from ..data import HeidelbergFile, SpikeDataset, load_binned, load_heidelberg
 from ..data.clock import SAY_THE_UNIT
 
 _BATCH = 64
-BIN_WIDTH = 10.0
+_BIN_WIDTH = 10.0
 _MOST_STRETCH = 30
 
 
@@ -34,7 +34,7 @@ def read_file(
     Each `pool` of the file's channels are added up, and `n_channels` counts the sums.
     """
     if not is_binned(path):
-        width = BIN_WIDTH if bin_width is None else bin_width
+        width = _BIN_WIDTH if bin_width is None else bin_width
         return load_heidelberg(
             path, bin_width=width, n_channels=n_channels and n_channels * pool, pool=pool, **times
         )

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ..arrays import Host
+from ..arrays import Host, numpy_for
 from .tasks.objectives import name_of
 from .tasks.targets import each_array
 from .tasks.task import Task
@@ -77,6 +77,6 @@ def _with_all_classes(task: Task, targets: Any) -> Any:
 
     def widened(rows: Any) -> Any:
         extra = np.repeat(rows[..., :1] * 0, task.width - rows.shape[-1], axis=-1)
-        return (np.ma if np.ma.isMaskedArray(rows) else np).concatenate([rows, extra], axis=-1)
+        return numpy_for(rows).concatenate([rows, extra], axis=-1)
 
     return list(map(widened, targets)) if isinstance(targets, list) else widened(targets)

@@ -1,6 +1,6 @@
 """Following spike-time gradients through a model, to the layers that would spoil them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Literal, TypeAlias
 
 from thinc.api import Model
@@ -24,15 +24,15 @@ def carried_out(model: Model) -> Carried:
     return _follow(model, None, lambda layer, carried: None)
 
 
-def inputs_of(model: Model) -> Iterator[tuple[Model, Carried]]:
+def inputs_of(model: Model) -> list[tuple[Model, Carried]]:
     """Each layer that has no others in it, with what its input carries."""
     met: list[tuple[Model, Carried]] = []
     _follow(model, None, lambda layer, carried: met.append((layer, carried)))
-    return iter(met)
+    return met
 
 
-def refuse_spoilers(model: Model) -> None:
-    for layer, carried in inputs_of(model):
+def refuse_spoilers(inputs: list[tuple[Model, Carried]]) -> None:
+    for layer, carried in inputs:
         program = program_of(layer)
         if getattr(program, "spike_time", False) and layer.attrs.get("rate_penalty"):
             raise ValueError(

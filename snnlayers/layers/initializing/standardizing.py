@@ -29,11 +29,11 @@ def asks_for_scaling(standardize: bool | None) -> dict[str, Any]:
 def init_scaling(model: Model, X: Any, sample: Batch) -> None:
     """Start `input_mean` and `input_scale`, if the layer has them or turns out to need them."""
     program, fixed = program_of(model), model.attrs["fixed"]
+    if is_given(model, "W") and STANDARDIZATION.keys() <= fixed.keys():
+        return  # those weights go with this scaling
     rows = sample.valid_rows(sample.data)
     readings = rows[rows.any(axis=1)]  # the others may be padding
     is_real = X is not None and bool(unpack(X).data.any())
-    if is_given(model, "W") and STANDARDIZATION.keys() <= fixed.keys():
-        return  # those weights go with this scaling
     if model.attrs.get("may_standardize") and not is_given(model, "W"):
         suits = is_real and not program.spike_time and _are_badly_scaled(readings)
         program = replace(program, standardize=suits and _gets_the_models_input(model, X))

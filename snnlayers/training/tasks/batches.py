@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...arrays import Host, aligned_empty, as_numbers
+from ...arrays import Host, aligned_empty, as_numbers, numpy_for
 from ...data import HeidelbergFile, SpikeDataset
 from ...data.dataset import renumbered
 from ..process_group import ProcessGroup
@@ -83,8 +83,12 @@ class Examples:
         return group.batch_sizes(len(self), size)
 
     def batches(self, sizes: list[int], shuffle: bool = False) -> Iterator[tuple[Any, Any]]:
-        order = np.random.permutation(len(self)) if shuffle else np.arange(len(self))
-        return map(self.take, np.split(order, np.cumsum(sizes)[:-1]))
+        return map(self.take, indices_in_batches(len(self), sizes, shuffle))
+
+
+def indices_in_batches(n_samples: int, sizes: list[int], shuffle: bool) -> list[Host]:
+    order = np.random.permutation(n_samples) if shuffle else np.arange(n_samples)
+    return np.split(order, np.cumsum(sizes)[:-1])
 
 
 def joined(parts: list[Any]) -> Any:
@@ -93,7 +97,7 @@ def joined(parts: list[Any]) -> Any:
         isinstance(part, np.ndarray) and part.shape[1:] == parts[0].shape[1:] for part in parts
     ):
         return [sample for part in parts for sample in part]
-    return (np.ma if any(map(np.ma.isMaskedArray, parts)) else np).concatenate(parts)
+    return numpy_for(*parts).concatenate(parts)
 
 
 def _read_inputs(part: Any, name: str) -> Any:

@@ -31,7 +31,7 @@ class Confusion(Printable):
 
 
 def count_confusions(task: Task, by_peak: bool, outputs: Any, targets: Any) -> Host:
-    if not task.has_classes or (task.form == "binary" and task.width > 1):
+    if not task.has_one_class:
         raise ValueError("confusions are between classes, of which a sample or a step has one")
     if task.reduces_time:
         how = "mean" if task.form == "binary" else "max" if by_peak else "sum"

@@ -99,7 +99,7 @@ def _width(row: list[Model]) -> int | None:
 def _steps(model: Model, n_steps: int | None) -> int | None:
     program = program_of(model)
     if isinstance(program, PadProgram) and n_steps:
-        return n_steps + round(program.duration / program.dt)
+        return n_steps + program.n_added
     if program is not None and not isinstance(program, SpikingProgram):
         return (n_steps or getattr(program, "n_steps", None)) if program.keeps_time else None
     if stock_kind(model).startswith("reduce_"):

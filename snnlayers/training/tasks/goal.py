@@ -123,7 +123,7 @@ def _goal(
 def _class_weights(
     given: Any, task: Task, examples: Examples, names: list[str] | None, group: ProcessGroup
 ) -> tuple[float, ...]:
-    if not task.has_classes or (task.form == "binary" and task.width > 1):
+    if not task.has_one_class:
         raise ValueError("class_weights needs classes, of which a sample or a step has one")
     size = max(2, task.width)
     if isinstance(given, str):

@@ -10,7 +10,7 @@ import numpy as np
 from ...arrays import Host
 from ...data import HeidelbergFile, SpikeDataset
 from ..process_group import ProcessGroup
-from .batches import Examples, joined
+from .batches import Examples, indices_in_batches, joined
 from .targets import read_labels
 
 _MOST_KEPT = 128
@@ -121,8 +121,7 @@ class Loaded(Examples):
     def _pairs(self, sizes: list[int], shuffle: bool) -> Iterator[Sequence[Any]]:
         data = self.data
         if self._has_items:
-            order = np.random.permutation(len(data)) if shuffle else np.arange(len(data))
-            for indices in np.split(order, np.cumsum(sizes)[:-1]):
+            for indices in indices_in_batches(len(data), sizes, shuffle):
                 yield _collated([_checked(data[int(index)], self.name) for index in indices])
             return
         pairs = (_checked(entry, self.name) for entry in (data() if _makes_data(data) else data))

@@ -126,7 +126,7 @@ def built_in_metric(task: Task, name: str, loss_name: str | None, loss: Any = No
 
 
 def thincs_loss(task: Task, given: Any) -> Loss:
-    _loss_for(task, "cross_entropy", {})
+    _loss_for(task, "cross_entropy", {})  # what does not suit the task is refused now
     return partial(_with_true_figure, given)
 
 

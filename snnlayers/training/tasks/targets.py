@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from thinc.types import Padded, Ragged
 
-from ...arrays import Host, as_numbers
+from ...arrays import Host, as_numbers, numpy_for
 from ...bridge.batches.sequences import Batch, unpack
 
 LEFT_OUT = np.int32(-(2**24))
@@ -21,7 +21,7 @@ def read_labels(part: Any, name: str, ignore_label: Any = None) -> tuple[Any, li
     samples = as_list(part)
     if samples is None:
         return _numbered_where_given(part, name, ignore_label)
-    xp: Any = np.ma if any(map(np.ma.isMaskedArray, samples)) else np
+    xp = numpy_for(*samples)
     if np.ndim(samples[0]) == 1 and len(set(map(len, samples))) == 1:
         return _numbered_where_given(samples if xp is np else xp.stack(samples), name, ignore_label)
     joined = xp.concatenate([xp.asarray(sample) for sample in samples])

@@ -37,6 +37,11 @@ class Task:
         return self.form != "values"
 
     @property
+    def has_one_class(self) -> bool:
+        """Whether each sample or step is of one class, and not a yes or no for several."""
+        return self.has_classes and not (self.form == "binary" and self.width > 1)
+
+    @property
     def reduces_time(self) -> bool:
         """Whether a whole sequence of outputs answers to one target."""
         return self.ending.n_steps is not None and not self.is_per_step
