@@ -114,5 +114,7 @@ class Synapse:
 
 def traced_bytes():
     """What the package's own code holds, without what pytest's threads allocate meanwhile."""
+    # Python's bounded cache of attribute names keeps a varying number that JAX made in our calls.
+    (sys._clear_internal_caches if sys.version_info >= (3, 13) else sys._clear_type_cache)()
     own = tracemalloc.Filter(True, str(Path(snnlayers.__file__).parent / "*"))
     return sum(trace.size for trace in tracemalloc.take_snapshot().filter_traces([own]).traces)
